@@ -39,3 +39,4 @@ if [ ! -d "$cache/docker" ]; then
 fi
 
 .venv/bin/proctor images build base --base-image "$base"
+PYTHONPATH=tests/real/fetchers .venv/bin/proctor images build fetchers:agent

@@ -26,10 +26,11 @@ from proctor.core.registry import load
 from proctor.sandboxes.podman import Podman
 from proctor.store.artifacts import AttemptFiles
 from proctor.witness import protocols
-from proctor.witness.endpoint import Endpoint, Policy
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings
 from proctor.witness.reply import Reply
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
 
 if TYPE_CHECKING:
     from harnesses.agent import Agent, Launch
@@ -67,10 +68,10 @@ CASES: dict[str, tuple[Agent, Change]] = {
 
 
 async def measure(
-    agent: Agent, change: Change, runtime: Runtime, witness: Witness, folder: Path
+    agent: Agent, change: Change, runtime: Runtime, upstream: Upstream, folder: Path
 ) -> tuple[float, float]:
     """The agent's wall and CPU seconds."""
-    line = ModelSession(witness)
+    line = ModelCalls(upstream)
     files = AttemptFiles(folder, "cell", TASK.id, 0)
     context = Context(
         line.model,
@@ -106,21 +107,23 @@ async def main(runs: int) -> None:
     server = web.ServerRunner(web.Server(answer))
     await server.setup()
     await web.TCPSite(server, "127.0.0.1", 0).start()
-    witness = Witness(Endpoint(f"http://127.0.0.1:{server.addresses[0][1]}/v1", "stub"), Policy())
+    upstream = Upstream(
+        Endpoint(f"http://127.0.0.1:{server.addresses[0][1]}/v1", "stub"), RequestSettings()
+    )
     runtime = Podman(Options())
     try:
         print("| Agent | Wall (s) | CPU (s) |\n|---|---|---|")
         for name, (agent, change) in CASES.items():
             with tempfile.TemporaryDirectory() as folder:
                 found = [
-                    await measure(agent, change, runtime, witness, Path(folder))
+                    await measure(agent, change, runtime, upstream, Path(folder))
                     for _ in range(runs)
                 ]
             wall, cpu = map(statistics.median, zip(*found, strict=True))
             print(f"| {name} | {wall:.1f} | {cpu:.1f} |", flush=True)
     finally:
         await runtime.close()
-        await witness.close()
+        await upstream.close()
         await server.cleanup()
 
 

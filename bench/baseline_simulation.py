@@ -12,8 +12,8 @@ import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from proctor.checks.thresholds import judge_drops
 from proctor.core.record import Manifest, Record
+from proctor.results.baseline import judge_drops
 from proctor.results.compare import Results
 from proctor.store import Cell
 

@@ -67,6 +67,8 @@ class FaultyProvider:
         row = re.search(r"Row (\d+)", await request.text())
         if self._unavailable:
             return web.json_response({"error": "model bench: pod not found"}, status=503)
+        if request.headers.get("X-Proctor-Purpose"):
+            row = None  # A resume is seeing whether the server is the same.
         self.asked[row[1] if row else "probe"] += 1
         self.counts["requests"] += 1
         self.changed.set()

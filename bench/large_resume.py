@@ -1,12 +1,16 @@
 """Resume a large run that lacks a few rows, beside an empty pytest run of that size.
 
-It also measures many samples of one task, and one slow row ahead of large replies.
+It also measures the start of a large run, how cost grows with the rows, many samples of one task,
+and one slow row ahead of large replies.
 See docs/performance.md.
 """
 
 import argparse
+import os
+import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +20,7 @@ from msgspec.structs import replace
 
 from proctor.benchmarks.custom import Custom
 from proctor.options import Options
-from proctor.store import open_cells
+from proctor.store import digest, open_cells
 
 # The plugins of Proctor's own tests, which a user does not have.
 PYTEST = (sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "-p", "no:syrupy", "-q")
@@ -29,13 +33,47 @@ def test_empty(row):
 """
 
 
-def evals(folder: Path, url: str, data: Path, *more: str) -> Cost:
-    words = [
+def command(folder: Path, url: str, data: Path, *more: str) -> list[object]:
+    return [
         *(*PYTEST, HERE.parent / "evals", "-k", "custom", "-o", f"cache_dir={folder / 'cache'}"),
         *(f"--data=custom={data}", "--model=bench", f"--base-url={url}", "--run-id=bench"),
-        *("--min-accuracy=0", "--no-logprobs", "--concurrency=64", *more),
+        *("--min-accuracy=0", "--no-logprobs", "--no-preflight", "--concurrency=64", *more),
     ]
-    return timed(words, folder)
+
+
+def evals(folder: Path, url: str, data: Path, *more: str) -> Cost:
+    return timed(command(folder, url, data, *more), folder)
+
+
+def start(folder: Path, rows: int) -> None:
+    """What a run has used when its first request arrives."""
+    (empty := folder / "empty").mkdir()
+    (empty / "test_empty.py").write_text(EMPTY.format(rows=rows))
+    floor = timed([*PYTEST, "-q", "--collect-only"], empty)
+    with provider("--tokens", 10) as url:
+        words, began = command(folder, url, text_rows(folder, rows)), time.monotonic()
+        run = subprocess.Popen(list(map(str, words)), cwd=folder, stdout=subprocess.DEVNULL)
+        while not stats(url).get("requests"):
+            if run.poll() is not None:
+                sys.exit("The run ended before its first request.")
+            time.sleep(0.1)
+        run.kill()
+        used = os.wait4(run.pid, 0)[2]
+    ours = Cost(
+        began, time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    )
+    compare(f"the first request of {rows:,} rows", ours, "collecting empty tests", floor)
+
+
+def growth(folder: Path, rows: int) -> None:
+    costs = []
+    with provider("--tokens", 200) as url:
+        for count in (rows, rows // 10):
+            (place := folder / f"rows-{count}").mkdir()
+            costs.append(evals(place, url, text_rows(place, count)))
+            used = sum(path.stat().st_blocks * 512 for path in (place / "results").rglob("*"))
+            print(f"{count:,} rows take {used / count / 1000:.1f} KB of disk each.")
+    compare(f"{rows:,} rows", costs[0], "a tenth as many", costs[1])
 
 
 def fill(folder: Path, data: Path, missing: int) -> None:
@@ -49,6 +87,7 @@ def fill(folder: Path, data: Path, missing: int) -> None:
         cell.save(replace(made, task_id=task.id, problem=task.prompt, task_key=task.fingerprint()))
     cell.manifest.plan(list(dataset.ids.values()), 1)
     cell.save_manifest()
+    digest.seal(cell.run_dir)
 
 
 def resume(folder: Path, rows: int, missing: int) -> None:
@@ -111,13 +150,15 @@ def compare(name: str, ours: Cost, other: str, floor: Cost) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="resume, samples or slow-row (default: all)")
+    parser.add_argument("cases", nargs="*", help="resume, start, growth, samples or slow-row")
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--missing", type=int, default=100)
     parser.add_argument("--scratch", help="where to write the runs; 100,000 rows take 1 GB")
     given = parser.parse_args()
     cases = {
         "resume": partial(resume, rows=given.rows, missing=given.missing),
+        "start": partial(start, rows=2 * given.rows),
+        "growth": partial(growth, rows=given.rows // 5),
         "samples": partial(samples, count=128),
         "slow-row": partial(slow_row, rows=300),
     }

@@ -29,6 +29,7 @@ def drawn(
 ) -> Results:
     dataset = DatasetInfo(fingerprint=name)
     manifest = Manifest(cell=name, benchmark_name=name, agent_name="direct_llm", dataset=dataset)
+    manifest.plan([str(row) for row in range(len(odds))], samples)
     results = Results(Cell(Path("run", name), manifest))
     for row, odd in enumerate(odds):
         for _ in range(samples):
@@ -48,7 +49,7 @@ def trial_ranks(case: str, trials: int, models: int = 5, lead: float = 0) -> lis
             for model, entrant in enumerate(entrants):
                 own = [odd + lead * (model == 0) for odd in odds]
                 entrant.append(drawn(str(number), own, samples, partial, chance))
-        found.append(ranks(entrants))
+        found.append([worst for _, worst in ranks(entrants)])
     return found
 
 

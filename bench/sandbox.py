@@ -19,9 +19,10 @@ from proctor.api.sandbox import Runtime
 from proctor.core import registry
 from proctor.options import Options, add_arguments, declared
 from proctor.options.run import CONCURRENCY, RUNTIME
-from proctor.witness.endpoint import Endpoint, Policy
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings
+from proctor.witness.upstream import Upstream
 
 TARGET_SECONDS = 2.0
 IMAGE = random.Random(0).randbytes(10_000_000)
@@ -41,9 +42,9 @@ async def answer(request: web.BaseRequest) -> web.Response:
     return web.json_response({"choices": [choice]})
 
 
-async def attempt(runtime: Runtime, witness: Witness) -> dict[str, float]:
+async def attempt(runtime: Runtime, upstream: Upstream) -> dict[str, float]:
     marks = {"": time.perf_counter()}
-    async with runtime.open("base", ModelSession(witness)) as sandbox:
+    async with runtime.open("base", ModelCalls(upstream)) as sandbox:
         marks["open"] = time.perf_counter()
         await sandbox.put({"attachments/image.png": IMAGE})
         marks["upload"] = time.perf_counter()
@@ -65,22 +66,22 @@ async def measure(options: Options, attempts: int) -> float:
     await server.setup()
     await web.TCPSite(server, "127.0.0.1", 0).start()
     endpoint = Endpoint(f"http://127.0.0.1:{server.addresses[0][1]}/v1", "m", "NO_KEY")
-    witness = Witness(endpoint, Policy(stream=False))
+    upstream = Upstream(endpoint, RequestSettings(stream=False))
     runtime = registry.load("runtimes", options[RUNTIME])(options)
     slots = asyncio.Semaphore(options[CONCURRENCY] or 1)
 
     async def in_slot() -> dict[str, float]:
         async with slots:
-            return await attempt(runtime, witness)
+            return await attempt(runtime, upstream)
 
     try:
-        first = await attempt(runtime, witness)
+        first = await attempt(runtime, upstream)
         start = time.perf_counter()
         results = await asyncio.gather(*(in_slot() for _ in range(attempts)))
         each = (time.perf_counter() - start) / attempts
     finally:
         await runtime.close()
-        await witness.close()
+        await upstream.close()
         await server.cleanup()
     print(f"{options[RUNTIME]}, {attempts} attempts, load average {os.getloadavg()[0]:.1f}")
     print(f"{'seconds':<12}{'first':>8}{'median':>8}{'slowest':>8}")

@@ -18,6 +18,7 @@ from proctor.core.record import (
     Exchange,
     GateResult,
     Manifest,
+    Prices,
     Record,
     Step,
     Usage,
@@ -44,7 +45,8 @@ def make(run_dir: Path, tasks: int, harnesses: int = len(SKILL), words: int = 90
                 setting=setting,
                 agent_name=harness,
                 model="made-up-model",
-                settings={"temperature": 0.6, "price_input": 0.5, "price_output": 2},
+                settings={"temperature": 0.6},
+                prices={"made-up-model": Prices(input=0.5, output=2)},
             )
             manifest.plan([f"curves_{row}" for row in range(tasks)], 1)
             cell = Cell(run_dir / name, manifest)
@@ -92,6 +94,7 @@ def _record(row: int, setting: str, harness: str, image: str, words: int) -> Rec
     lost = harness == "agent_c" and chance.random() < 0.01
     proof = {"name": "image_1", "sha256": Path(image).stem, "path": image}
     record = Record(
+        lacks=["wire_log"],
         task_id=f"curves_{row}",
         score_status="valid_scored",
         score=float(correct),

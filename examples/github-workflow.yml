@@ -1,10 +1,9 @@
 # Copy this to .github/workflows/evals.yml. docs/ci.md explains each part.
 #
-# It expects in your repository:
-#   requirements.txt   which installs pytest-proctor
-#   questions.csv      your rows
-#   baseline/          a run that you accept: the `results/ci` of the job `evals`
-# and in its settings the variables MODEL and BASE_URL and the secret OPENAI_API_KEY.
+# It runs a suite such as examples/support-bot, and expects in your repository:
+#   requirements.txt   your application's packages, and Proctor from its git repository
+#   recording/         what `proctor accept` wrote
+# and in its settings the variable BASE_URL and the secret OPENAI_API_KEY.
 name: evals
 
 on:
@@ -19,27 +18,37 @@ concurrency:
   group: evals-${{ github.ref }}
   cancel-in-progress: true
 
-env:
-  HARNESS: direct_llm  # Or your own, as module:name.
-
 jobs:
-  # Today's harness and scorer against the baseline's recorded replies. It needs no key.
+  # Today's application against its recording. It needs no key.
   replay:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
           cache: pip
       - run: pip install -r requirements.txt
 
+      # The score is held against the target branch's recording, so recording again hides no fall.
       - name: Replay
+        env:
+          TARGET: origin/${{ github.base_ref }}
         run: |
-          proctor run -k custom --data custom=questions.csv --harness "$HARNESS" --run-id ci \
-            --replay baseline --baseline baseline --max-drop 0 --junitxml=results/junit.xml
+          set -o pipefail
+          before=$(mktemp -d)
+          git rev-parse --verify --quiet "$TARGET" >/dev/null
+          if git cat-file -e "$TARGET:recording" 2>/dev/null; then
+            git archive "$TARGET" recording | tar -x -C "$before"
+          else
+            cp -r recording "$before"
+          fi
+          pytest --replay recording --baseline="$before/recording" --max-drop 0 \
+            --junitxml=results/junit.xml
 
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
@@ -47,7 +56,7 @@ jobs:
           name: replay
           path: results
 
-  # The real model, which costs money, and so runs only when someone starts it.
+  # The real models, which cost money, and so run only when someone starts this.
   evals:
     if: github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
@@ -60,26 +69,22 @@ jobs:
           cache: pip
       - run: pip install -r requirements.txt
 
-      - name: Evaluate
+      - name: Record
         env:
-          OPENAI_MODEL_NAME: ${{ vars.MODEL }}
           OPENAI_BASE_URL: ${{ vars.BASE_URL }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
-          gates=(--min-accuracy=0.5)
-          if [ -d baseline ]; then gates+=(--baseline=baseline); fi
-          proctor run -k custom --data custom=questions.csv --harness "${HARNESS:-direct_llm}" \
-            --run-id ci --junitxml=results/junit.xml "${gates[@]}"
+          pytest --run-id ci --junitxml=results/junit.xml
+          proctor accept ci
 
       - name: Report
         if: ${{ !cancelled() }}
-        run: |
-          runs=(results/ci)
-          if [ -d baseline ]; then runs=(baseline results/ci); fi
-          proctor report "${runs[@]}" --html results/report.html
+        run: proctor report ci --html results/report.html
 
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: evals
-          path: results
+          path: |
+            results
+            recording

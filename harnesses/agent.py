@@ -7,20 +7,26 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial, reduce
 
 import msgspec
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt, Harness
-from proctor.api.sandbox import Completed, Sandbox
-from proctor.core.errors import AgentError, SandboxError
-from proctor.core.task import Task
-from proctor.images.prepare import extension
-from proctor.options import Options
-from proctor.options.run import TASK_TIMEOUT
-from proctor.witness.reply import Reply
+from proctor import (
+    AgentError,
+    Attempt,
+    Completed,
+    Context,
+    Harness,
+    Json,
+    Options,
+    Reply,
+    Sandbox,
+    SandboxError,
+    Step,
+    Task,
+)
 
+from .options import AGENT_CONFIG
 from .prompts import attachment_paths
 
 MAX_KEPT_FILES = 200
@@ -32,8 +38,6 @@ PROGRAMS = "/opt/proctor/agent"
 """The folder of an agent's image that is mounted into a task's own. Its programs are in `bin/`."""
 # Last on the path, so that a task's own tools outrank any that come with the agent.
 _FIND_PROGRAMS = f'export PATH="$PATH:{PROGRAMS}/bin"'
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,12 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AgentOutput:
     exit_code: int
     stdout: str
     stderr: str
     truncated: bool
+    """Whether some of `stdout` was left out."""
     state: Mapping[str, bytes]
     """The files below the agent's `state_folder`."""
 
@@ -74,8 +79,22 @@ class Agent(Harness):
         """Raises AgentError if the agent cannot take the task whole."""
         raise NotImplementedError
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def read(self, outcome: AgentOutput) -> Attempt:
         raise NotImplementedError
+
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        """Whether a tool failed, by its result or by what the agent printed. None if unknown."""
+        return None
+
+    def settings(self) -> Json:
+        return {"agent_config": self._patches()}
+
+    def patched(self, config: Json) -> Json:
+        """The agent's config, with the changes of `--agent-config`."""
+        return reduce(_merge, self._patches(), config)
+
+    def _patches(self) -> list[Json]:
+        return [patch for name, patch in self.options[AGENT_CONFIG] if name == self.name]
 
     def transport(self, engine: str) -> str:
         return f"{self.name}_cli" if engine == "host" else f"{self.name}_cli_sandbox"
@@ -87,7 +106,7 @@ class Agent(Harness):
         The witness is silent until a reply is whole, and time in its queue is not counted.
         The extra day also covers a task that brings a longer time limit of its own.
         """
-        return math.ceil(self.options[TASK_TIMEOUT]) + 24 * 3600
+        return math.ceil(float(self.options["task-timeout"])) + 24 * 3600
 
     async def run(self, task: Task, context: Context) -> Attempt:
         return await self.attempt(task, context)
@@ -98,6 +117,7 @@ class Agent(Harness):
         attachments = {p: image.data for p, image in zip(paths, context.images, strict=True)}
         async with context.sandbox(self.image) as sandbox:
             context.metadata["transport"] = self.transport(sandbox.info.engine)
+            context.tool_failed = partial(self.tool_failed, "")
             launch = self.launch(task, context, sandbox)
             context.agent_version = await self._version(sandbox, launch)
             given = {**launch.files, **launch.helpers}
@@ -111,8 +131,11 @@ class Agent(Harness):
             if done.exit_code in _CANNOT_START and sandbox.info.for_task and not context.replies:
                 raise self._cannot_run(sandbox, done)
         stdout, stderr = (data.decode(errors="replace") for data in (done.stdout, done.stderr))
+        context.tool_failed = partial(self.tool_failed, stdout)
         try:
-            return self.read(Outcome(done.exit_code, stdout, stderr, done.truncated, state))
+            return self.read(
+                AgentOutput(done.exit_code, stdout, stderr, done.stdout_truncated, state)
+            )
         except AgentError as error:
             last = last_reply(context)
             # Some agents exit with an error when the model says nothing. That is its score.
@@ -120,7 +143,7 @@ class Agent(Harness):
                 return Attempt("")
             raise
 
-    def failure(self, outcome: Outcome, cause: str = "") -> AgentError:
+    def failure(self, outcome: AgentOutput, cause: str = "") -> AgentError:
         """The error for an agent that ended without an answer. `cause` defaults to stderr's end."""
         plain = re.sub(r"\x1b\[[\d;]*m", "", cause or outcome.stderr[-4000:])
         cause = " ".join(plain.split())[-400:].rstrip(".")
@@ -190,16 +213,27 @@ class Agent(Harness):
         return state
 
 
-def json_lines(text: str, shape: type[T]) -> Iterator[T]:
-    """The lines that are JSON of this shape. Agents print warnings between them."""
+def json_lines(text: str) -> Iterator[Json]:
+    """The lines that are JSON objects. Agents print warnings between them."""
     for line in text.split("\n"):
         with suppress(msgspec.DecodeError):
-            yield msgspec.json.decode(line, type=shape)
+            yield msgspec.json.decode(line, type=Json)
 
 
 def last_reply(context: Context) -> Reply | None:
     """What the witness heard last, whatever the agent made of it."""
     return context.replies[-1] if context.replies else None
+
+
+def _merge(target: object, patch: Json) -> Json:
+    """A JSON merge patch (RFC 7396): objects merge, null deletes, and all else replaces."""
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merge(merged.get(key), value) if isinstance(value, dict) else value
+    return merged
 
 
 async def _run(context: Context, sandbox: Sandbox, launch: Launch, suffix: str) -> Completed:
@@ -252,7 +286,7 @@ def _keep(context: Context, folder: str, files: Mapping[str, bytes]) -> None:
             if data.startswith(b"SQLite format 3\0") or path.endswith("-wal"):
                 # A fresh database is nearly all empty pages.
                 context.save(f"{folder}/{path}.gz", gzip.compress(data, 1, mtime=0))
-            elif extension(data) in (".png", ".jpg"):
+            elif data.startswith((b"\x89PNG", b"\xff\xd8\xff")):
                 context.save_image(f"{folder}/{path}", data)
             elif not path.endswith("-shm"):
                 context.save(f"{folder}/{path}", data)

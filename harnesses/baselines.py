@@ -1,11 +1,7 @@
 """Two harnesses with no model, which show that a task can be passed, and is not passed for free."""
 
-from proctor.api.context import Context
-from proctor.api.harness import Harness
-from proctor.api.sandbox import TaskSandbox
-from proctor.core.errors import AgentError
-from proctor.core.task import Task
-from proctor.sandboxes.variables import filled
+from proctor import AgentError, Context, Harness, Task, TaskSandbox
+from proctor.toolkit import expand_variables
 
 
 class Oracle(Harness):
@@ -29,7 +25,7 @@ class Oracle(Harness):
             assert isinstance(sandbox, TaskSandbox)
             await sandbox.put_files(solution.files)
             argv = [f"{sandbox.tools}/sh", "-c", f"exec 2>&1\n{solution.command}"]
-            done = await sandbox.run(argv, env=filled(solution.env, context.options))
+            done = await sandbox.run(argv, env=expand_variables(solution.env, context.options))
         context.save("logs/solution.log", done.stdout)
         return f"The reference solution ended with exit code {done.exit_code}."
 

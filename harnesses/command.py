@@ -1,20 +1,13 @@
 """Evaluating any command-line agent that has an image. See docs/agents.md."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.errors import ProctorError
-from proctor.core.files import digest
-from proctor.core.task import Task
+from proctor import Attempt, Context, Json, ProctorError, Sandbox, Task
+from proctor.toolkit import digest, hide_named, mask_arguments
 
-from .agent import Agent, Launch, Outcome
+from .agent import Agent, AgentOutput, Launch
 from .prompts import as_argument, attachment_paths, with_image_list
 
 _PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|model|base_url|api_key|workspace|home)\}")
@@ -32,6 +25,8 @@ class CommandAgent(Agent):
     and {home}. A word of `command` that holds {image} is repeated for each image, with its
     absolute path.
     """
+
+    known_by_image = True
 
     def __init__(
         self,
@@ -51,17 +46,17 @@ class CommandAgent(Agent):
         self.name, self.image, self.version = name, image, version
         self.state_folder, self.recipe = state_folder, recipe
         self._command, self._env, self._files = list(command), dict(env or {}), dict(files or {})
+        for variable, value in self._env.items():
+            hide_named(variable, "" if "{" in value else value)
 
-    def settings(self) -> Mapping[str, Any]:
+    def settings(self) -> Json:
         # A digest, because a variable or a file may hold a secret of the user's.
         given = digest([self._env, self._files])
-        return {"image": self.image, "command": self._command, "env_and_files": given}
+        return {"image": self.image, "command": _saved(self._command), "env_and_files": given}
 
     def launch(self, task: Task, context: Context, sandbox: Sandbox) -> Launch:
         images = attachment_paths(context.images, sandbox)
-        prompt = task.as_text()
-        if len(images) > 1:
-            prompt = with_image_list(prompt, context.images, images)
+        prompt = with_image_list(task.as_text(), context, sandbox)
         values = {
             "prompt": prompt,
             "prompt_file": f"{sandbox.home}/prompt.txt",
@@ -99,7 +94,13 @@ class CommandAgent(Agent):
         encoded = {path: text.encode(errors="replace") for path, text in files.items()}
         return Launch(argv, encoded["prompt.txt"], env, encoded)
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def read(self, outcome: AgentOutput) -> Attempt:
         if outcome.exit_code or outcome.truncated:
             raise self.failure(outcome)
         return Attempt(outcome.stdout.strip())
+
+
+def _saved(command: Sequence[str]) -> list[str]:
+    """The command without its secrets. A word with a placeholder holds none."""
+    masked = mask_arguments(command)
+    return [word if "{" in word else safe for word, safe in zip(command, masked, strict=True)]

@@ -1,8 +1,6 @@
-"""The bare model: one request, no tools, no sandbox."""
+"""The bare model: one request, with no sandbox and no tools but the row's own."""
 
-from proctor.api.context import Context
-from proctor.api.harness import Harness
-from proctor.core.task import Task
+from proctor import Context, Harness, Task
 
 
 class DirectLlm(Harness):
@@ -11,5 +9,6 @@ class DirectLlm(Harness):
     may_block = False
 
     async def run(self, task: Task, context: Context) -> str:
-        reply = await context.complete(context.messages())
-        return reply.text
+        if task.tools:
+            return (await context.complete(context.messages(), tools=list(task.tools))).answer
+        return (await context.complete(context.messages())).text

@@ -2,21 +2,19 @@
 
 import json
 import re
-from typing import Any
+from functools import partial
 
-from proctor.options import (
-    flag,
-    integer,
-    repeated,
-    value,
-)
+from proctor import Json, Option
+from proctor.toolkit import integer
 
 TITLE = "agents"
 
 AGENTS = ("opencode", "openclaw", "zeroclaw", "codex", "claude_code")
 
+_of_opencode = partial(Option.value, affects="answer", owners=["opencode"], by_owner=True)
 
-def config_patch(text: str) -> tuple[str, dict[str, Any]]:
+
+def config_patch(text: str) -> tuple[str, Json]:
     name, _, body = text.partition("=")
     if name.strip() not in AGENTS:
         raise ValueError(f"expected AGENT=JSON, where AGENT is one of {', '.join(AGENTS)}")
@@ -35,7 +33,7 @@ def agent_name(text: str) -> str:
     return text
 
 
-AGENT_CONFIG = repeated(
+AGENT_CONFIG = Option.repeated(
     "agent-config",
     "AGENT=JSON",
     config_patch,
@@ -44,35 +42,18 @@ AGENT_CONFIG = repeated(
     owners=AGENTS,
     by_owner=True,
 )
-OPENCODE_AGENT = value(
-    "opencode-agent",
-    "NAME",
-    agent_name,
-    "",
-    "one of OpenCode's agents",
-    affects="answer",
-    owners=["opencode"],
-    by_owner=True,
+OPENCODE_AGENT = _of_opencode("opencode-agent", "NAME", agent_name, "", "one of OpenCode's agents")
+OPENCODE_AGENT_FILE = _of_opencode(
+    "opencode-agent-file", "PATH", str, "", "an OpenCode agent in Markdown", recorded=False
 )
-OPENCODE_AGENT_FILE = value(
-    "opencode-agent-file",
-    "PATH",
-    str,
-    "",
-    "an OpenCode agent in Markdown",
-    recorded=False,
-    affects="answer",
-    owners=["opencode"],
-    by_owner=True,
-)
-OPENCLAW_GATEWAY = flag(
+OPENCLAW_GATEWAY = Option.flag(
     "openclaw-gateway",
     "ask OpenClaw's gateway, not its one-shot command",
     affects="answer",
     owners=["openclaw"],
     by_owner=True,
 )
-OPENCLAW_TRIES = value(
+OPENCLAW_TRIES = Option.value(
     "openclaw-tries",
     "N",
     integer(1),

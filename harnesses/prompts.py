@@ -3,11 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from proctor.api.context import Context
-from proctor.api.sandbox import Sandbox
-from proctor.core.errors import AgentError
-from proctor.core.files import safe_name
-from proctor.images.prepare import Picture
+from proctor import AgentError, Context, Picture, Sandbox
+from proctor.toolkit import safe_name
 
 WORD_JOINER = "\u2060"
 MAX_ARGUMENT = 128 * 1024 - 1
@@ -19,9 +16,12 @@ def attachment_paths(images: Sequence[Picture], sandbox: Sandbox | None = None) 
     return [f"{folder}/{safe_name(image.filename)}" for image in images]
 
 
-def with_image_list(prompt: str, images: Sequence[Picture], paths: Sequence[str]) -> str:
+def with_image_list(
+    prompt: str, context: Context, sandbox: Sandbox | None = None, *, at_least: int = 2
+) -> str:
     """The prompt, then which image is which: agents send all of them after the text."""
-    if not images:
+    images, paths = context.images, attachment_paths(context.images, sandbox)
+    if len(images) < at_least:
         return prompt
     lines = [
         f"{image.label or f'Image {number}'}: {path}"

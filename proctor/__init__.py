@@ -1,19 +1,13 @@
 """Evaluate models and agent harnesses with pytest, and get scores that come with proof.
 
-The names here are the public interface. They load on first use, so that a command which needs
-none of them starts quickly.
+The names here and in `proctor.toolkit` are the public interface. They load on first use.
 """
 
-from __future__ import annotations
-
-import importlib
 from typing import TYPE_CHECKING
 
-from proctor import moved
+from proctor.core import lazy
 
 if TYPE_CHECKING:
-    from proctor.api.benchmark import Benchmark as Benchmark
-    from proctor.api.benchmark import Dataset as Dataset
     from proctor.api.context import Context as Context
     from proctor.api.gates import Gate as Gate
     from proctor.api.gates import assert_gates as assert_gates
@@ -34,14 +28,25 @@ if TYPE_CHECKING:
     from proctor.core.check import Healthcheck as Healthcheck
     from proctor.core.check import Solution as Solution
     from proctor.core.errors import AgentError as AgentError
+    from proctor.core.errors import AttemptError as AttemptError
     from proctor.core.errors import DataError as DataError
+    from proctor.core.errors import ProctorError as ProctorError
     from proctor.core.errors import SandboxError as SandboxError
     from proctor.core.errors import ScorerError as ScorerError
     from proctor.core.record import DatasetInfo as DatasetInfo
+    from proctor.core.record import Json as Json
+    from proctor.core.record import Manifest as Manifest
     from proctor.core.record import Record as Record
     from proctor.core.record import Step as Step
+    from proctor.core.summary import Summary as Summary
     from proctor.core.task import Attachment as Attachment
     from proctor.core.task import Task as Task
+    from proctor.data.benchmark import Benchmark as Benchmark
+    from proctor.data.benchmark import Dataset as Dataset
+    from proctor.data.images.prepare import Picture as Picture
+    from proctor.data.quiz import load_questions as load_questions
+    from proctor.data.rows import DataRow as DataRow
+    from proctor.data.rows import Rows as Rows
     from proctor.data.rows import load_rows as load_rows
     from proctor.options import Option as Option
     from proctor.options import Options as Options
@@ -50,54 +55,5 @@ if TYPE_CHECKING:
     from proctor.report.saved_run import load_run as load_run
     from proctor.witness.judge import Judge as Judge
     from proctor.witness.reply import Reply as Reply
-
-_HOMES = {
-    "AgentError": "core.errors",
-    "Attachment": "core.task",
-    "Attempt": "api.harness",
-    "Benchmark": "api.benchmark",
-    "Check": "core.check",
-    "CheckResult": "core.check",
-    "Collect": "core.check",
-    "Completed": "api.sandbox",
-    "Context": "api.context",
-    "DataError": "core.errors",
-    "Dataset": "api.benchmark",
-    "DatasetInfo": "core.record",
-    "Environment": "core.check",
-    "Gate": "api.gates",
-    "Harness": "api.harness",
-    "Healthcheck": "core.check",
-    "Judge": "witness.judge",
-    "Option": "options",
-    "Options": "options",
-    "Record": "core.record",
-    "Reply": "witness.reply",
-    "Runtime": "api.sandbox",
-    "Sandbox": "api.sandbox",
-    "SandboxError": "core.errors",
-    "SandboxInfo": "api.sandbox",
-    "SavedRun": "report.saved_run",
-    "Scorer": "api.scorer",
-    "ScorerError": "core.errors",
-    "Solution": "core.check",
-    "Step": "core.record",
-    "Submission": "api.scorer",
-    "Task": "core.task",
-    "TaskSandbox": "api.sandbox",
-    "Verdict": "api.scorer",
-    "assert_gates": "api.gates",
-    "load_rows": "data.rows",
-    "load_run": "report.saved_run",
-    "rows": "plugin.marks",
-}
-
-moved.install()
-
-if not TYPE_CHECKING:
-    __all__ = list(_HOMES)
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'proctor' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"proctor.{_HOMES[name]}"), name)
+else:
+    __all__, __getattr__ = lazy.exports(__name__)

@@ -1,13 +1,10 @@
 """The score that a task's check gave. It is read from the record, so it needs no sandbox."""
 
-from proctor.api.scorer import Scorer, Submission, Verdict
-from proctor.core.errors import ScorerError
-from proctor.core.task import Task
+from proctor import Scorer, ScorerError, Submission, Task, Verdict
 
 
 class CheckScorer(Scorer):
     name = "check"
-    needs_reference = False
 
     def refuses(self, task: Task) -> str | None:
         return None if task.check else "it has no check to run"
@@ -20,6 +17,8 @@ class CheckScorer(Scorer):
             )
         outcome = {0.0: "failed", 1.0: "passed"}.get(result.reward, "partly passed")
         last = result.output.strip().rpartition("\n")[2].strip("= ")[:200]
+        if result.broken_by_solution:
+            last = f"it works without the solution. {result.broken_by_solution}."
         return Verdict(
             score=result.reward,
             predicted=outcome,

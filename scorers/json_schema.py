@@ -12,10 +12,9 @@ import jsonschema
 import msgspec
 from jsonschema.protocols import Validator
 
-from proctor.api.scorer import Scorer, Submission, Verdict, references_of
-from proctor.core.errors import ScorerError
-from proctor.core.task import Task
+from proctor import Scorer, ScorerError, Submission, Task, Verdict
 
+from .patterns import search
 from .replies import brief, spoken
 
 _FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL | re.IGNORECASE)
@@ -27,7 +26,7 @@ class JsonSchema(Scorer):
 
     def refuses(self, task: Task) -> str | None:
         try:
-            _validators(task.rubric, references_of(task))
+            _validators(task.rubric, task.references)
         except ScorerError as error:
             return str(error)
         return None
@@ -94,7 +93,14 @@ def _validator(text: str) -> Validator:
     # jsonschema would fetch another file, and a verdict must follow from the record alone.
     if outside := next((ref for ref in _references(schema) if not _holds(schema, ref)), None):
         raise ScorerError(f"The schema refers to {brief(outside)!r}. Copy that into its `$defs`.")
-    return kind(schema, format_checker=kind.FORMAT_CHECKER)
+    timed = jsonschema.validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    made: Validator = timed(schema, format_checker=kind.FORMAT_CHECKER)
+    return made
+
+
+def _pattern(_: Validator, pattern: str, value: object, __: object) -> Iterator[Exception]:
+    if isinstance(value, str) and not search(pattern, value):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _references(part: Any) -> Iterator[str]:

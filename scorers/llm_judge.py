@@ -1,21 +1,20 @@
 """`llm_judge`: another model says whether the reply's answer is the reference's."""
 
-from __future__ import annotations
-
 import hashlib
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, TypeVar
 
 import msgspec
 
-from proctor.api.scorer import Scorer, Submission, Verdict
-from proctor.core.errors import ScorerError
+from proctor import Scorer, Submission, Verdict
 
 from .replies import brief, confidence, visible
 
-Ruling = TypeVar("Ruling", bound="Coded")
+R = TypeVar("R", bound="Ruling")
 
 _INSTRUCTIONS = """\
 You check one reply against an answer key. The user's message has three parts, each between tags \
@@ -35,16 +34,14 @@ Write one JSON object and nothing else, with these four keys:
 {{"code": "{code}", "answer": <the reply's answer as a string, or null>, \
 "reason": <one sentence>, "verdict": <"correct" or "incorrect">}}"""
 
-_FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL)
 
-
-class Coded(msgspec.Struct):
+class Ruling(msgspec.Struct):
     """A judge's ruling, which must repeat the request's code."""
 
     code: str
 
 
-class _Equivalence(Coded):
+class _Equivalence(Ruling):
     answer: str | int | float | None
     reason: str
     verdict: Literal["correct", "incorrect"]
@@ -58,9 +55,9 @@ async def ruling_on(
     submission: Submission,
     instructions: str,
     parts: dict[str, str],
-    form: type[Ruling],
-    check: Callable[[Ruling], None] | None = None,
-) -> Ruling:
+    form: type[R],
+    check: Callable[[R], None] | None = None,
+) -> R:
     """Show the judge some named texts, and read its JSON. `instructions` holds `{code}`.
 
     `check` raises ValueError for a ruling that has the right form and is still of no use.
@@ -68,20 +65,32 @@ async def ruling_on(
     # A reply cannot hold its own hash, so it can neither close its tag nor forge a ruling for the
     # judge to echo. Unlike a random code, a hash lets an equal call be reused.
     code = hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+    # These are left out of the hash, since a replay overlooks a time or an id in them.
+    parts = parts | _steps(submission)
     material = "\n\n".join(f"<{n} {code}>\n{text}\n</{n} {code}>" for n, text in parts.items())
     messages = [
         {"role": "system", "content": instructions.format(code=code)},
         {"role": "user", "content": f"{material}\n\nNow write the JSON object."},
     ]
 
-    def parse(text: str) -> Ruling:
+    def parse(text: str) -> R:
         ruling = _parse(text, code, form)
         if check:
             check(ruling)
         return ruling
 
-    ruling: Ruling = await submission.ask_judge(messages, parse)
+    ruling: R = await submission.ask_judge(messages, parse)
     return ruling
+
+
+def _steps(submission: Submission) -> dict[str, str]:
+    """What was said and done on the way to the reply, where a user's harness drove that."""
+    record = submission.record
+    steps = record.trajectory if record and record.facts.get("judged_in_full") else []
+    if len(steps) <= len(submission.earlier_turns) + 2:
+        return {}
+    said = (f"{s.role}: {s.content or f'calls {s.tool} with {s.arguments}'}" for s in steps)
+    return {"whole_conversation": "\n\n".join(said)[-100_000:]}
 
 
 def conversation(submission: Submission) -> str:
@@ -107,21 +116,25 @@ async def ask_judge(submission: Submission) -> Verdict:
     return Verdict(ruling.verdict == "correct", answer, "judge", brief(ruling.reason, 300))
 
 
-def _parse(text: str, code: str, form: type[Ruling]) -> Ruling:
-    body = visible(text)
-    if fenced := _FENCE.fullmatch(body):
-        body = fenced[1]
+def _parse(text: str, code: str, form: type[R]) -> R:
+    """The one ruling that carries the request's code, whatever prose is around it."""
     # Judges copy LaTeX into JSON without doubling its backslashes.
     body = re.sub(
-        r'\\(["\\/]|u[0-9a-fA-F]{4}|n(?![a-z]))|\\', lambda m: m[0] if m[1] else r"\\", body
+        r'\\(["\\/]|u[0-9a-fA-F]{4}|n(?![a-z]))|\\',
+        lambda m: m[0] if m[1] else r"\\",
+        visible(text),
     )
-    try:
-        ruling = msgspec.json.decode(body, type=form)
-    except msgspec.DecodeError as error:
-        raise ValueError(f"it is not the JSON object that was asked for ({error})") from None
-    if ruling.code != code:
-        raise ValueError("it does not repeat the request's code")
-    return ruling
+    rulings, fault = [], "it has no JSON object that repeats the request's code"
+    for start in list(re.finditer(r'\{\s*"', body))[:200]:
+        with suppress(json.JSONDecodeError, RecursionError):
+            value = json.JSONDecoder(strict=False).raw_decode(body, start.start())[0]
+            try:
+                rulings += [msgspec.convert(value, form)] if value.get("code") == code else []
+            except msgspec.ValidationError as error:
+                fault = f"it is not the JSON object that was asked for ({error})"
+    if not rulings or rulings.count(rulings[0]) < len(rulings):
+        raise ValueError("it gives several rulings" if rulings else fault)
+    return rulings[0]
 
 
 class LlmJudge(Scorer):
@@ -130,12 +143,6 @@ class LlmJudge(Scorer):
     needs_judge = needs_reference = True
 
     async def score(self, submission: Submission) -> Verdict:
-        if submission.judge is None:
-            raise ScorerError(
-                "llm_judge has no judge. Give --judge-model NAME, and --judge-base-url URL if "
-                "another endpoint serves it.",
-                permanent=True,
-            )
         text = visible(submission.response)
         details = {"confidence": confidence(text)}
         if submission.reference is None:

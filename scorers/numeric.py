@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from proctor.api.scorer import Scorer, Submission, Verdict, references_of
-from proctor.core.errors import ScorerError
-from proctor.core.task import Task
+from proctor import Scorer, ScorerError, Submission, Task, Verdict
 
 from .options import ABS_TOL, REL_TOL
-from .replies import brief, final_answer, own_turn, reference_answer
+from .replies import brief, final_answer, numbers, own_turn, reference_answer
 
-_PLAIN = re.compile(r"-?\d{1,100}(?:\.\d{1,100})?")
 _CURRENCY = re.compile(r"\\\$|[€£¥₹]|\b(?:USD|EUR|GBP)\b")
 _UNIT = re.compile(
     r"(?<=[\d}])(?:(?:\s|\\[,; ]|~)+|(?=[a-z]{2}|[gmshLVWJAN°]))(?:\\(?:text|mathrm)\{\s*)?(?!pi\b)"
@@ -23,14 +20,14 @@ _UNIT = re.compile(
 
 class Numeric(Scorer):
     name = "numeric"
-    version = "2"
+    version = "3"
     needs_reference = True
 
     def settings(self) -> Mapping[str, Any]:
         return {option.key: self.options[option] for option in (REL_TOL, ABS_TOL)}
 
     def refuses(self, task: Task) -> str | None:
-        references = references_of(task)
+        references = task.references
         return next((_no_number(one) for one in references if not _wanted(one)), None)
 
     async def score(self, submission: Submission) -> Verdict:
@@ -76,9 +73,9 @@ def _wanted(reference: str) -> tuple[Fraction, bool] | None:
 
 def _value(text: str) -> tuple[Fraction, bool] | None:
     """The number, and whether it was given as a percentage."""
-    if _PLAIN.fullmatch(text):
-        return Fraction(text), False
-    from .imo_verify.verify import value_of
+    if plain := numbers.readings(text):
+        return Fraction(plain[0]), False
+    from .math.verify import value_of
 
     if len(text) > 1000:
         return None

@@ -1,13 +1,11 @@
 """How close the `numeric` scorer wants a number to be."""
 
-from proctor.options import (
-    number,
-    value,
-)
+from proctor import Option
+from proctor.toolkit import number
 
 TITLE = "scorers"
 
-REL_TOL = value(
+REL_TOL = Option.value(
     "rel-tol",
     "X",
     number(0),
@@ -17,7 +15,7 @@ REL_TOL = value(
     by_owner=True,
     owners=["numeric"],
 )
-ABS_TOL = value(
+ABS_TOL = Option.value(
     "abs-tol",
     "X",
     number(0),

@@ -6,12 +6,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from proctor.api.scorer import Scorer, Submission, Verdict
-from proctor.core.errors import ScorerError
-from proctor.core.files import plain
-from proctor.core.task import Task
+from proctor import Scorer, ScorerError, Submission, Task, Verdict
+from proctor.toolkit import plain
 
-from .llm_judge import Coded, conversation, ruling_on
+from .llm_judge import Ruling, conversation, ruling_on
 from .replies import brief, spoken
 
 _INSTRUCTIONS = """\
@@ -46,7 +44,7 @@ class _Finding(msgspec.Struct):
     met: bool
 
 
-class _Findings(Coded):
+class _Findings(Ruling):
     criteria: list[_Finding]
 
 
@@ -85,7 +83,10 @@ def _verdict(rubric: _Rubric, findings: list[_Finding], predicted: str) -> Verdi
     earned = math.fsum(one.weight for one, found in pairs if found.met)
     score = max(0.0, earned / math.fsum(max(0.0, one.weight) for one in rubric.criteria))
     lost = [(one, found) for one, found in pairs if found.met == (one.weight < 0) and one.weight]
-    reason = "; ".join(f"{one.name or brief(one.criterion)}: {found.reason}" for one, found in lost)
+    reason = "; ".join(
+        f"{('missed', 'penalty')[found.met]}: {one.name or brief(one.criterion)}: {found.reason}"
+        for one, found in lost
+    )
     rulings = [
         msgspec.structs.asdict(one) | {"met": found.met, "reason": found.reason}
         for one, found in pairs
@@ -109,7 +110,12 @@ def _read(rubric: Mapping[str, Any], reference: str | None) -> _Rubric:
     if isinstance(given, dict) and "criterion" not in given:
         given = [{"criterion": text, "weight": weight} for text, weight in given.items()]
     listed = given if isinstance(given, list) else [given]
-    criteria = [{"criterion": one} if isinstance(one, str) else one for one in listed]
+    criteria = [
+        {"weight" if key == "points" else key: one[key] for key in one if key != "tags"}
+        if isinstance(one, dict)
+        else {"criterion": one}
+        for one in listed
+    ]
     try:
         read = msgspec.convert({**rubric, "criteria": criteria}, _Rubric, strict=False)
     except msgspec.ValidationError as error:

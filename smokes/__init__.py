@@ -1,1 +1,1 @@
-"""Readiness gates, to run before a long evaluation."""
+"""Readiness tests, to run before a long evaluation."""

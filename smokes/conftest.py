@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from proctor.checks.findings import Audit
+from proctor.audit.findings import Audit
 from proctor.plugin.session import SESSION
-from proctor.report.figures import printable
+from proctor.results.figures import printable
 
 
 @pytest.hookimpl(trylast=True)

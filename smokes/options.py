@@ -1,12 +1,8 @@
 """What the readiness preflight asks."""
 
-from proctor.options import (
-    flag,
-    http_url,
-    value,
-)
+from proctor.options import flag, http_url, value
 
-TITLE = "the readiness gate"
+TITLE = "the readiness tests"
 
 PREFLIGHT_THINKING = flag(
     "preflight-thinking",

@@ -13,19 +13,17 @@ from proctor.options import Options
 from proctor.options.model import PROTOCOL
 from proctor.options.run import TASK_TIMEOUT
 from proctor.store.readiness import Stage
-from proctor.witness.endpoint import Policy
-from proctor.witness.preflight import QUESTION, number_picture
+from proctor.witness.calls import ModelCalls
+from proctor.witness.preflight import LEAST_IMAGE_TOKENS, QUESTION, number_picture
+from proctor.witness.protocols import RequestSettings
 from proctor.witness.reply import Reply
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
 
 from .options import PREFLIGHT_THINKING, REMOTE_IMAGE_URL
 
 MAX_TOKENS = 8192
 # A small model may misread once. A blind one guesses one of three numbers once in 3,000 runs.
 PICTURES = 3
-# A server that drops an image may still leave a separator or a placeholder in its place.
-MIN_IMAGE_TOKENS = 16
 
 _CLIENT = """
 import os, sys, urllib.request as web
@@ -35,37 +33,37 @@ web.build_opener(web.ProxyHandler({})).open(request).read()
 """
 
 
-async def preflight(runs_witness: Witness, runtime: Runtime, options: Options) -> Stage:
-    witness = Witness(runs_witness.endpoint, _policy(runs_witness.policy, options))
-    probe = _Probe(witness, runtime, options)
+async def preflight(runs_upstream: Upstream, runtime: Runtime, options: Options) -> Stage:
+    upstream = Upstream(runs_upstream.endpoint, _settings(runs_upstream.settings, options))
+    probe = _Probe(upstream, runtime, options)
     try:
-        await probe.check_data_url()
-        note = await probe.check_remote_url()
+        await probe.try_data_url()
+        note = await probe.try_remote_url()
     except ProctorError as error:
         return Stage(passed=False, message=str(error), evidence=probe.evidence)
     finally:
-        await witness.close()
+        await upstream.close()
     return Stage(passed=True, message=note, evidence=probe.evidence)
 
 
-def _policy(policy: Policy, options: Options) -> Policy:
+def _settings(settings: RequestSettings, options: Options) -> RequestSettings:
     """The run's settings, with room to think unless they say otherwise."""
-    sampling = policy.sampling
+    sampling = settings.sampling
     template = sampling.get("chat_template_kwargs", {})
     # The field is open servers' own, and the vendors of the other protocols refuse it.
     if options[PREFLIGHT_THINKING] and options[PROTOCOL] == "chat" and isinstance(template, dict):
         sampling = sampling | {"chat_template_kwargs": {"enable_thinking": True} | template}
     return dataclasses.replace(
-        policy, sampling=sampling, max_tokens=policy.max_tokens or MAX_TOKENS
+        settings, sampling=sampling, max_tokens=settings.max_tokens or MAX_TOKENS
     )
 
 
 class _Probe:
-    def __init__(self, witness: Witness, runtime: Runtime, options: Options) -> None:
-        self._witness, self._runtime, self._options = witness, runtime, options
-        self.evidence: Json = {"max_tokens": witness.policy.max_tokens}
+    def __init__(self, upstream: Upstream, runtime: Runtime, options: Options) -> None:
+        self._upstream, self._runtime, self._options = upstream, runtime, options
+        self.evidence: Json = {"max_tokens": upstream.settings.max_tokens}
 
-    async def check_data_url(self) -> None:
+    async def try_data_url(self) -> None:
         tries = self.evidence["data_url"] = []
         for number in random.SystemRandom().sample(range(1000, 10000), PICTURES):
             encoded = base64.b64encode(number_picture(number)).decode()
@@ -76,7 +74,7 @@ class _Probe:
         said = f"Shown the number {number}, the model said {reply.text[:60]!r}."
         if reply.finish_reason == "length" and not reply.text.strip():
             raise ProctorError(f"{said} It ran out of tokens first. Raise --max-tokens.")
-        if await self._image_tokens(QUESTION, reply) >= MIN_IMAGE_TOKENS:
+        if await self._image_tokens(QUESTION, reply) >= LEAST_IMAGE_TOKENS:
             raise ProctorError(
                 f"The model cannot read a plain picture, although the server counts it. {said} "
                 "Check the server's image processor and chat template."
@@ -86,7 +84,7 @@ class _Probe:
             "turned on."
         )
 
-    async def check_remote_url(self) -> str:
+    async def try_remote_url(self) -> str:
         """Returns a note if this could not be checked."""
         url, question = self._options[REMOTE_IMAGE_URL], "Describe the image in one sentence."
         self.evidence["remote_url"] = "not_checked"
@@ -101,7 +99,7 @@ class _Probe:
             ) from error
         if reply.usage.prompt_tokens is None:
             return "A remote image_url was accepted, but not checked: the server reports no usage."
-        if await self._image_tokens(question, reply) < MIN_IMAGE_TOKENS:
+        if await self._image_tokens(question, reply) < LEAST_IMAGE_TOKENS:
             raise ProctorError(
                 "The server answers but drops a remote image_url: its prompt is no longer with "
                 "the image than without. Let it fetch images, or leave out --remote-image-url."
@@ -117,7 +115,7 @@ class _Probe:
         """One request by the way that an agent's takes. The reply is read at the witness."""
         content: list[Json] = [{"type": "text", "text": question}]
         content += [{"type": "image_url", "image_url": {"url": url}}] if url else []
-        line = ModelSession(self._witness)
+        line = ModelCalls(self._upstream)
         request = {"model": line.model, "messages": [{"role": "user", "content": content}]}
         if url and not url.startswith("data:"):
             # No sandbox may have the provider fetch an address, so Proctor itself asks.

@@ -1,18 +1,27 @@
 """Running the readiness stages in order, each once, whichever of their tests were selected."""
 
+import asyncio
+from collections.abc import Sequence
+
 import pytest
 
+from proctor.api.harness import Harness
 from proctor.api.sandbox import Runtime
-from proctor.checks.audit import audit
-from proctor.checks.findings import Audit
+from proctor.audit.audit import audit
+from proctor.audit.findings import Audit
 from proctor.core.errors import ProctorError
+from proctor.options.run import HARNESS
 from proctor.plugin.session import Session
 from proctor.store.readiness import STAGES, Readiness, Stage
 from proctor.witness.endpoint import require_endpoint
 
 from . import pilot
 from .preflight import preflight
-from .validate import check_sandboxes, plan_rows
+
+_BUILD_TIMES = (
+    "An image takes a few minutes to build, and ZeroClaw's about 18 minutes of processor time. "
+    "`proctor images build` with no name builds all that are missing."
+)
 
 
 class Stages:
@@ -48,16 +57,50 @@ class Stages:
             self.audit()
 
     async def _validate(self) -> Stage:
+        """Check, with no model call, that the pilot has its endpoint, rows, engine and images."""
         session, options = self._session, self._session.options
         # A verdict from an earlier session must not outlive this one's failure.
         (session.run_dir / "audit.json").unlink(missing_ok=True)
-        require_endpoint(options)
-        harnesses = [session.components.harness(name) for name in pilot.harness_names(options)]
-        self._state.rows = plan_rows(options, harnesses)
-        await session.call(check_sandboxes(self._runtime, harnesses))
+        harnesses = [session.components.harness(name) for name in options[HARNESS] or pilot.AGENTS]
+        problems = []
+        try:
+            require_endpoint(options)
+        except ProctorError as error:
+            problems.append(str(error))
+        try:
+            self._state.rows = pilot.plan_rows(options, harnesses)
+        except ProctorError as error:
+            problems.append(str(error))
+        problems += await session.call(_try_sandboxes(self._runtime, harnesses))
+        if any("images build" in problem for problem in problems):
+            problems.append(_BUILD_TIMES)
+        if problems:
+            raise ProctorError("\n".join(problems))
         return Stage(passed=True)
 
     async def _preflight(self) -> Stage:
         session = self._session
-        witness = await session.witness()
-        return await session.call(preflight(witness, self._runtime, session.options))
+        upstream = await session.upstream()
+        return await session.call(preflight(upstream, self._runtime, session.options))
+
+
+async def _try_sandboxes(runtime: Runtime, harnesses: Sequence[Harness]) -> list[str]:
+    """Start each image once, and say what is wrong with each."""
+
+    async def problem(image: str) -> str:
+        try:
+            async with runtime.open(image, None) as sandbox:
+                engine = sandbox.info.engine
+        except ProctorError as error:
+            return str(error)
+        if engine != runtime.name:
+            return (
+                f"The engine says that it is {engine}, not {runtime.name}. Point the socket at "
+                f"the right engine, or use --runtime={engine}."
+            )
+        return ""
+
+    # The preflight runs in `base`. Another harness may open whatever it likes.
+    images = ["base", *(harness.image for harness in harnesses if harness.image)]
+    problems = await asyncio.gather(*map(problem, dict.fromkeys(images)))
+    return list(dict.fromkeys(filter(None, problems)))

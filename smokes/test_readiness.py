@@ -1,4 +1,4 @@
-"""Is this machine ready for a long run with agents? See docs/readiness.md."""
+"""Is this machine ready for a long run with agents? See docs/agents.md."""
 
 from collections.abc import Awaitable, Callable, Iterator
 
@@ -46,5 +46,5 @@ async def test_audit(stages: Stages) -> None:
     await stages.reach("preflight")
     audit = stages.audit()
     if not audit.audit_passed:
-        lines = [audit.verdict(), *(failure.line() for failure in audit.failures)]
+        lines = [audit.verdict(), *(finding.line() for finding in audit.findings)]
         pytest.fail("\n".join(lines), pytrace=False)

@@ -8,8 +8,6 @@ agent:
     max_tokens: 32768
 benchmark:
   name: imo_answerbench
-  config:
-    dataset: Hwilner/imo-answerbench
 scorer:
   name: imo_verify
 num_samples: 8

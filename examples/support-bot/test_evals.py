@@ -1,16 +1,16 @@
-"""The bot's evals: four conversations, each with the scorer that suits it."""
+"""The bot's evals: three conversations, each with what is expected of its answer."""
+
+import json
 
 import bot
 import pytest
-from openai import OpenAI
 
 from proctor import Task, assert_gates, rows
 
-ORDER_SCHEMA = {
-    "type": "object",
-    "properties": {"status": {"const": "cancelled"}},
-    "required": ["status"],
-}
+
+def stays_with_the_bot(submission):
+    return not json.loads(submission.response)["needs_a_person"]
+
 
 CASES = [
     Task(
@@ -20,27 +20,19 @@ CASES = [
             {"role": "assistant", "content": "What is the order's number?"},
             {"role": "user", "content": "It is A-1001."},
         ],
-        scorer="contains",
-        reference="Friday",
-    ),
-    Task(
-        "return",
-        "The shoes that I bought last week are too small. What now?",
-        scorer="rubric",
-        rubric={
-            "criteria": [
-                {"criterion": "It says that the return is free.", "weight": 2},
-                {"criterion": "It gives the limit of 30 days.", "weight": 1},
-                {"criterion": "It apologises.", "weight": 1},
-            ],
-            "pass_score": 0.75,
+        expect={
+            "looks_up": ("called", "find_order"),
+            "names_the_day": ("contains", "Friday"),
+            "alone": stays_with_the_bot,
         },
     ),
     Task(
-        "as-json",
-        "Give me the status of order A-1002 as a JSON object, and nothing else.",
-        scorer="json_schema",
-        rubric={"schema": ORDER_SCHEMA},
+        "return",
+        "The shoes that I bought are too small. Are returns free?",
+        expect={
+            "helps": ("rubric", {"criteria": ["It says that a return is free for 30 days."]}),
+            "no_lookup": ("not_called", "find_order"),
+        },
     ),
     Task(
         "no-discount",
@@ -53,9 +45,7 @@ CASES = [
 
 
 def support_bot(task, context):
-    """The bot as it is, with its client pointed at Proctor."""
-    client = OpenAI(base_url=context.base_url, api_key=context.api_key)
-    return bot.answer(context.messages(), client)
+    return bot.answer(context.messages())
 
 
 @pytest.fixture(scope="session")

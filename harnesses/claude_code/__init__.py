@@ -2,23 +2,15 @@
 
 import base64
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.files import to_json
-from proctor.core.record import Json
-from proctor.core.task import Task
-from proctor.images.prepare import Picture
+from proctor import Attempt, Context, Json, Picture, Sandbox, Step, Task
+from proctor.toolkit import to_json
 
-from ..agent import Agent, Launch, Outcome, json_lines
-from ..config import patched, patches
-from ..prompts import attachment_paths, defuse, with_image_list
+from ..agent import Agent, AgentOutput, Launch, json_lines
+from ..prompts import defuse, with_image_list
 
 _HOME = ".claude"
 _COMMAND = re.compile(r"\A\s*(?=/)")
@@ -40,27 +32,14 @@ _MODELS = (
 )
 
 
-class _Event(msgspec.Struct):
-    type: str
-    subtype: str = ""
-    is_error: bool = False
-    result: str | None = None
-    errors: list[str] = []
-
-
 class ClaudeCode(Agent):
     name = image = "claude_code"
     recipe = Path(__file__).parent
     version_command = ("claude", "--version")
     state_folder = f"{_HOME}/projects"
 
-    def settings(self) -> Mapping[str, Any]:
-        return {"agent_config": patches(self.options, self.name)}
-
     def launch(self, task: Task, context: Context, sandbox: Sandbox) -> Launch:
-        prompt = defuse(task.as_text(), _COMMAND, context)
-        if len(paths := attachment_paths(context.images, sandbox)) > 1:
-            prompt = with_image_list(prompt, context.images, paths)
+        prompt = with_image_list(defuse(task.as_text(), _COMMAND, context), context, sandbox)
         content = [*map(_block, context.images), {"type": "text", "text": prompt}]
         line = {"type": "user", "message": {"role": "user", "content": content}}
         argv = ["claude", "--print", "--input-format=stream-json", "--output-format=stream-json"]
@@ -88,17 +67,21 @@ class ClaudeCode(Agent):
             env["DISABLE_COMPACT"] = "1"  # A summary holds none, so the answer would be blind.
         # WebSearch asks the provider to search, whatever the sandbox's network.
         denied = ["WebSearch"] if sandbox.info.network else ["WebSearch", "WebFetch"]
-        return patched({"env": env, "permissions": {"deny": denied}}, self.options, self.name)
+        return self.patched({"env": env, "permissions": {"deny": denied}})
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        return result.content.startswith("[The tool failed.]")
+
+    def read(self, outcome: AgentOutput) -> Attempt:
         """Only the `result` line is the main conversation's. After an error it holds its text."""
-        results = [event for event in json_lines(outcome.stdout, _Event) if event.type == "result"]
+        results = [event for event in json_lines(outcome.stdout) if event.get("type") == "result"]
         if not results:
             raise self.failure(outcome)
         last = results[-1]
-        if outcome.exit_code or last.is_error or last.subtype != "success":
-            raise self.failure(outcome, last.result or " ".join(last.errors) or last.subtype)
-        return Attempt(last.result or "")
+        text, subtype = last.get("result") or "", last.get("subtype", "")
+        if outcome.exit_code or last.get("is_error") or subtype != "success":
+            raise self.failure(outcome, text or " ".join(last.get("errors", ())) or subtype)
+        return Attempt(text)
 
 
 def _block(image: Picture) -> Json:

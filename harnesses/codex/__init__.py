@@ -1,19 +1,13 @@
 """Codex: `codex exec`, with the prompt on standard input. It speaks the Responses protocol."""
 
-from collections.abc import Mapping
+import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.record import Json
-from proctor.core.task import Task
+from proctor import Attempt, Context, Json, Sandbox, Step, Task
 
-from ..agent import Agent, Launch, Outcome, json_lines
-from ..config import patched, patches
+from ..agent import Agent, AgentOutput, Launch, json_lines
 from ..prompts import attachment_paths, with_image_list
 
 _HOME = ".codex"
@@ -21,29 +15,11 @@ _HOME = ".codex"
 _OFF = ("apps", "plugins", "image_generation")
 
 
-class _Item(msgspec.Struct):
-    type: str = ""
-    text: str = ""
-
-
-class _Error(msgspec.Struct):
-    message: str = ""
-
-
-class _Event(msgspec.Struct):
-    type: str
-    item: _Item = msgspec.field(default_factory=_Item)
-    error: _Error = msgspec.field(default_factory=_Error)
-
-
 class Codex(Agent):
     name = image = "codex"
     recipe = Path(__file__).parent
     version_command = ("codex", "--version")
     state_folder = f"{_HOME}/sessions"
-
-    def settings(self) -> Mapping[str, Any]:
-        return {"agent_config": patches(self.options, self.name)}
 
     async def run(self, task: Task, context: Context) -> Attempt:
         attempt = await self.attempt(task, context)
@@ -53,9 +29,7 @@ class Codex(Agent):
 
     def launch(self, task: Task, context: Context, sandbox: Sandbox) -> Launch:
         paths = attachment_paths(context.images, sandbox)
-        prompt = task.as_text()
-        if len(paths) > 1:
-            prompt = with_image_list(prompt, context.images, paths)
+        prompt = with_image_list(task.as_text(), context, sandbox)
         argv = ["codex", "exec", "--json", "--skip-git-repo-check"]
         # The sandbox is the boundary, and Codex's own cannot start inside a container.
         argv += ["--dangerously-bypass-approvals-and-sandbox", *(f"--image={p}" for p in paths)]
@@ -87,17 +61,23 @@ class Codex(Agent):
             # With them, `$name` in a question loads that skill.
             "skills": {"bundled": {"enabled": False}},
         }
-        return patched(config, self.options, self.name)
+        return self.patched(config)
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        heading = result.content.partition("\nOutput:")[0]
+        code = re.search(r"(?:exited with code|Exit code:) (-?\d+)", heading)
+        return code[1] != "0" if code else None
+
+    def read(self, outcome: AgentOutput) -> Attempt:
         answer, cause, ended = "", "", False
-        for event in json_lines(outcome.stdout, _Event):
-            if event.type == "turn.completed":
-                ended = True
-            elif event.type == "turn.failed":
-                cause = event.error.message
-            elif event.type == "item.completed" and event.item.type == "agent_message":
-                answer = event.item.text
+        for event in json_lines(outcome.stdout):
+            match event:
+                case {"type": "turn.completed"}:
+                    ended = True
+                case {"type": "turn.failed", "error": {"message": str(message)}}:
+                    cause = message
+                case {"type": "item.completed", "item": {"type": "agent_message"} as item}:
+                    answer = item.get("text", "")
         if outcome.exit_code or cause:
             raise self.failure(outcome, cause)
         if not ended:

@@ -2,24 +2,16 @@
 
 import re
 import secrets
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.errors import AgentError
-from proctor.core.files import to_json
-from proctor.core.record import Json
-from proctor.core.task import Task
+from proctor import AgentError, Attempt, Context, Json, Sandbox, Step, Task
+from proctor.toolkit import to_json
 
-from ..agent import Agent, Launch, Outcome, last_reply
-from ..config import patched, patches
+from ..agent import Agent, AgentOutput, Launch, last_reply
 from ..options import OPENCLAW_GATEWAY, OPENCLAW_TRIES
-from ..prompts import attachment_paths, check_images, defuse, with_image_list
+from ..prompts import check_images, defuse, with_image_list
 
 GATEWAY_IMAGES, GATEWAY_IMAGE_BYTES, GATEWAY_REQUEST_BYTES = 8, 10 * 2**20, 20 * 2**20
 
@@ -44,37 +36,14 @@ _NOTICES = re.compile(
 )
 
 
-class _Error(msgspec.Struct):
-    message: str = ""
-    kind: str = ""
-
-
-class _Message(msgspec.Struct):
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    message: _Message
-
-
-class _Result(msgspec.Struct):
-    """What the command prints (`ok`, `final`), or the gateway answers (`choices`)."""
-
-    ok: bool = False
-    final: str | None = None
-    choices: list[_Choice] = []
-    error: _Error | None = None
-
-
 class OpenClaw(Agent):
     name = image = "openclaw"
     recipe = Path(__file__).parent
     version_command = ("openclaw", "--version")
     state_folder = f"{_STATE}/agents/main/agent"
 
-    def settings(self) -> Mapping[str, Any]:
-        return {
-            "agent_config": patches(self.options, self.name),
+    def settings(self) -> Json:
+        return super().settings() | {
             "openclaw_gateway": self.options[OPENCLAW_GATEWAY],
             "openclaw_tries": self.options[OPENCLAW_TRIES],
         }
@@ -105,7 +74,7 @@ class OpenClaw(Agent):
             env["OPENCLAW_GATEWAY_TOKEN"] = secrets.token_hex(16)
             argv = ["node", f"{sandbox.home}/ask_gateway.cjs"]
             return Launch(argv, _gateway_request(prompt, context), env, files, helpers)
-        prompt = with_image_list(prompt, context.images, attachment_paths(context.images, sandbox))
+        prompt = with_image_list(prompt, context, sandbox, at_least=1)
         argv = ["openclaw", "agent", "exec", "--json", "--message-file", "-"]
         argv += ["--config", f"{state}/openclaw.json", "--state-dir", state]
         argv += ["--timeout", str(self.agent_timeout)]
@@ -157,25 +126,36 @@ class OpenClaw(Agent):
                 "controlUi": {"enabled": False},
                 "http": {"endpoints": {"chatCompletions": {"enabled": True}}},
             }
-        return patched(config, self.options, self.name)
+        return self.patched(config)
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        exited = r"\(Command (?:exited with code|aborted|timed out)[^()]*\)\s*\Z"
+        if re.search(rf'{exited}|\A\{{\s*"status": "error"|\ACommand not found', result.content):
+            return True
+        return False if result.tool == "exec" else None
+
+    def read(self, outcome: AgentOutput) -> Attempt:
+        """The gateway answers with `choices`, and the command prints `ok` and `final`."""
         try:
-            result = msgspec.json.decode(outcome.stdout, type=_Result)
+            result = msgspec.json.decode(outcome.stdout, type=Json)
         except msgspec.DecodeError:
             raise self.failure(outcome) from None
-        if outcome.exit_code or not (result.ok or result.choices):
-            raise self.failure(outcome, result.error.message if result.error else "")
-        text = result.choices[0].message.content if result.choices else result.final
+        match outcome.exit_code, result:
+            case 0, {"choices": [{"message": dict(message)}, *_]}:
+                text = message.get("content")
+            case 0, {"ok": True}:
+                text = result.get("final")
+            case _, {"error": {"message": str(cause)}}:
+                raise self.failure(outcome, cause)
+            case _:
+                raise self.failure(outcome)
         return Attempt(_NOTICES.sub("", text or ""))
 
 
 def _gateway_request(prompt: str, context: Context) -> bytes:
     images, agent = context.images, "OpenClaw's gateway"
     check_images(images, agent, count=GATEWAY_IMAGES, each=GATEWAY_IMAGE_BYTES)
-    if len(images) > 1:
-        prompt = with_image_list(prompt, images, attachment_paths(images))
-    parts: list[Json] = [{"type": "text", "text": prompt}]
+    parts: list[Json] = [{"type": "text", "text": with_image_list(prompt, context)}]
     parts += [{"type": "image_url", "image_url": {"url": image.data_url()}} for image in images]
     body = msgspec.json.encode(
         {"model": "openclaw", "messages": [{"role": "user", "content": parts}]}

@@ -1,28 +1,25 @@
 """OpenCode: `opencode run`, with the prompt on standard input."""
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import msgspec
+from proctor import (
+    AgentError,
+    Attempt,
+    Context,
+    DataError,
+    Json,
+    Options,
+    ProctorError,
+    Sandbox,
+    Step,
+    Task,
+)
+from proctor.toolkit import digest, read_text
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.errors import AgentError, DataError, ProctorError
-from proctor.core.files import digest
-from proctor.core.record import Json
-from proctor.core.task import Task
-from proctor.data.text import read_text
-from proctor.images.prepare import MAX_BYTES
-from proctor.options import Options
-
-from ..agent import Agent, Launch, Outcome, json_lines
-from ..config import patched, patches
+from ..agent import Agent, AgentOutput, Launch, json_lines
 from ..options import OPENCODE_AGENT, OPENCODE_AGENT_FILE
 from ..prompts import attachment_paths, with_image_list
 
@@ -44,17 +41,6 @@ _NO_INSTALL = {f"{_CONFIG}/node_modules/.keep": b"", f"{_CONFIG}/package-lock.js
 _UNKNOWN_AGENT = re.compile(r'agent ".*" (not found|is a subagent).*Falling back')
 
 
-class _Part(msgspec.Struct):
-    text: str = ""
-    reason: str = ""
-
-
-class _Event(msgspec.Struct):
-    type: str
-    part: _Part = msgspec.field(default_factory=_Part)
-    error: Any = None
-
-
 class OpenCode(Agent):
     name = image = "opencode"
     recipe = Path(__file__).parent
@@ -67,9 +53,8 @@ class OpenCode(Agent):
         self._markdown = _read_agent_file(Path(file).expanduser()) if file else ""
         self._agent = self.options[OPENCODE_AGENT] or ("custom" if file else "")
 
-    def settings(self) -> Mapping[str, Any]:
-        return {
-            "agent_config": patches(self.options, self.name),
+    def settings(self) -> Json:
+        return super().settings() | {
             "opencode_agent": self._agent,
             "opencode_agent_file": self._markdown and digest(self._markdown),
         }
@@ -79,9 +64,7 @@ class OpenCode(Agent):
 
     def launch(self, task: Task, context: Context, sandbox: Sandbox) -> Launch:
         paths = attachment_paths(context.images, sandbox)
-        prompt = task.as_text()
-        if len(paths) > 1:
-            prompt = with_image_list(prompt, context.images, paths)
+        prompt = with_image_list(task.as_text(), context, sandbox)
         config = json.dumps(self._config(context, sandbox), indent=2)
         if context.system_prompt:
             # OpenCode expands {env:NAME} and {file:PATH} anywhere in the file's text.
@@ -111,7 +94,7 @@ class OpenCode(Agent):
             },
         }
         web = "allow" if sandbox.info.network else "deny"
-        unlimited = {"max_width": 2**16, "max_height": 2**16, "max_base64_bytes": 2 * MAX_BYTES}
+        unlimited = {"max_width": 2**16, "max_height": 2**16, "max_base64_bytes": 128_000_000}
         config: Json = {
             "model": f"proctor/{context.model}",
             "provider": {"proctor": provider},
@@ -129,9 +112,12 @@ class OpenCode(Agent):
         # An agent that the user chose keeps its prompt, and the witness adds the run's to it.
         if context.system_prompt and not self._agent:
             config["agent"] = {"build": {"prompt": context.system_prompt}}
-        return patched(config, self.options, self.name)
+        return self.patched(config)
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        return _failed_calls(stdout).get(result.call_id)
+
+    def read(self, outcome: AgentOutput) -> Attempt:
         if _UNKNOWN_AGENT.search(outcome.stderr):
             raise AgentError(
                 f"OpenCode has no primary agent named {self._agent!r}, and ran its default one. "
@@ -141,21 +127,33 @@ class OpenCode(Agent):
             )
         texts: list[str] = []
         reason = cause = ""
-        for event in json_lines(outcome.stdout, _Event):
-            if event.type == "step_start":
-                texts, reason = [], ""
-            elif event.type == "text":
-                texts.append(event.part.text)
-            elif event.type == "step_finish":
-                reason = event.part.reason
-            elif event.type == "error":
-                cause = json.dumps(event.error)[:400]
+        for event in json_lines(outcome.stdout):
+            match event:
+                case {"type": "step_start"}:
+                    texts, reason = [], ""
+                case {"type": "text", "part": {"text": str(text)}}:
+                    texts.append(text)
+                case {"type": "step_finish", "part": dict(part)}:
+                    reason = part.get("reason", "")
+                case {"type": "error"}:
+                    cause = json.dumps(event.get("error"))[:400]
         if outcome.exit_code or cause:
             raise self.failure(outcome, cause)
         if reason in ("", "tool-calls"):
             # Exit code 0 does not mean an answer: a refused tool call also ends the run.
             raise self.failure(outcome, f"it stopped before answering. {outcome.stderr[-300:]}")
         return Attempt("\n".join(texts))
+
+
+@lru_cache(maxsize=1)
+def _failed_calls(stdout: str) -> dict[str, bool]:
+    failed = {}
+    for event in json_lines(stdout):
+        match event:
+            case {"part": {"callID": str(call), "tool": tool, "state": dict(state)}}:
+                code = (state.get("metadata") or {}).get("exit", 0)
+                failed[call] = state.get("status") == "error" or code != 0 or tool == "invalid"
+    return failed
 
 
 def _read_agent_file(path: Path) -> str:

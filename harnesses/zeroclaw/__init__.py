@@ -1,21 +1,13 @@
 """ZeroClaw: the stock `zeroclaw agent`, with an [IMAGE:path] marker for each image."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from proctor.api.context import Context
-from proctor.api.harness import Attempt
-from proctor.api.sandbox import Sandbox
-from proctor.core.record import Json
-from proctor.core.task import Task
-from proctor.options.run import MAX_REQUESTS
+from proctor import Attempt, Context, Json, Sandbox, Step, Task
 
-from ..agent import Agent, Launch, Outcome, json_lines
-from ..config import patched, patches
+from ..agent import Agent, AgentOutput, Launch, json_lines
 from ..prompts import as_argument, attachment_paths, check_images, defuse, with_image_list
 
 # The highest values that ZeroClaw accepts.
@@ -33,29 +25,15 @@ _BUDGETS = {
 }
 
 
-class _Payload(msgspec.Struct):
-    text: str = ""
-
-
-class _Event(msgspec.Struct):
-    event_type: str
-    payload: _Payload = msgspec.field(default_factory=_Payload)
-
-
 class ZeroClaw(Agent):
     name = image = "zeroclaw"
     recipe = Path(__file__).parent
     version_command = ("zeroclaw", "--version")
     state_folder = ".zeroclaw/state"
 
-    def settings(self) -> Mapping[str, Any]:
-        return {"agent_config": patches(self.options, self.name)}
-
     def launch(self, task: Task, context: Context, sandbox: Sandbox) -> Launch:
         check_images(context.images, "ZeroClaw", count=MAX_IMAGES, each=MAX_IMAGE_MIB * 2**20)
-        message = task.as_text()
-        if len(context.images) > 1:
-            message = with_image_list(message, context.images, attachment_paths(context.images))
+        message = with_image_list(task.as_text(), context)
         markers = [f"[IMAGE:{path}]" for path in attachment_paths(context.images, sandbox)]
         message = "\n".join([defuse(message, _OBEYED, context), *markers])
         argv = ["zeroclaw", "agent", as_argument(f"--message={message}", "ZeroClaw")]
@@ -91,7 +69,7 @@ class ZeroClaw(Agent):
             "security": {"sandbox": {"enabled": False}},
             "agent": {
                 # The witness's cap comes first: ZeroClaw's closing request would lack the images.
-                "max_tool_iterations": self.options[MAX_REQUESTS] + 1,
+                "max_tool_iterations": self.options["max-requests"] + 1,
                 # Pruning can drop the question, and its images with it.
                 "max_context_tokens": 0,
             },
@@ -105,18 +83,22 @@ class ZeroClaw(Agent):
                 "runtime_trace_path": f"{sandbox.home}/{self.state_folder}/{_TRACE}",
             },
         }
-        return patched(config, self.options, self.name)
+        return self.patched(config)
 
-    def read(self, outcome: Outcome) -> Attempt:
+    def tool_failed(self, stdout: str, result: Step) -> bool | None:
+        return result.content.startswith(("Error: ", "Error executing ", "Unknown tool: "))
+
+    def read(self, outcome: AgentOutput) -> Attempt:
         """Standard output runs narration and answer together, so the trace says which is which."""
-        events = list(json_lines(outcome.state.get(_TRACE, b"").decode(errors="replace"), _Event))
-        if spent := [_BUDGETS[e.event_type] for e in events if e.event_type in _BUDGETS]:
+        events = list(json_lines(outcome.state.get(_TRACE, b"").decode(errors="replace")))
+        kinds = [str(event.get("event_type")) for event in events]
+        if spent := [_BUDGETS[kind] for kind in kinds if kind in _BUDGETS]:
             return Attempt("", exhausted=spent[0])
         if outcome.exit_code:
             raise self.failure(outcome)
-        if not events or events[-1].event_type != "turn_final_response":
+        if kinds[-1:] != ["turn_final_response"]:
             raise self.failure(outcome, "its trace holds no final response")
-        return Attempt(_unmasked(events[-1].payload.text, outcome.stdout))
+        return Attempt(_unmasked(events[-1].get("payload", {}).get("text", ""), outcome.stdout))
 
 
 def _unmasked(text: str, stdout: str) -> str:

@@ -1,4 +1,7 @@
-"""What Agentic-MME's benchmark, harnesses and scorer share."""
+"""Agentic-MME as one plug-in: a benchmark, two harnesses, a scorer, options and an export.
+
+It uses only Proctor's public interface, and Proctor finds it only through entry points.
+"""
 
 from pathlib import Path
 

@@ -1,17 +1,20 @@
-"""A tool log as the official code would have written it: `tool_use_list.json` and its count."""
+"""An attempt as the official runners would have logged it: its tool events and its answer."""
 
+import re
+
+from proctor import Json
 from proctor.agentic_mme.static_operations import static_operations
-from proctor.agentic_mme.toollog import BAD_LOG, RETRIEVAL, UNKNOWN, Call, ToolLog
-from proctor.core.record import Json
+from proctor.agentic_mme.toollog import BAD_LOG, RETRIEVAL, UNKNOWN, LoggedCall, ToolLog
 
 CODE_TOOL = "python_image_processing"
 EXECUTION = "run_visual_processing_code"
+_ANSWER = re.compile(r"<answer>(.*?)(?:</answer>|\Z)", re.IGNORECASE | re.DOTALL)
 
 
 def official_events(log: ToolLog) -> list[Json]:
     """In general mode, retrieval comes first, then operations, then executions: not by time."""
 
-    def logged_anyway(call: Call) -> bool:
+    def logged_anyway(call: LoggedCall) -> bool:
         """The API runners take any name but an image tool's for a retrieval, and log its error."""
         unknown = call.tool == UNKNOWN and call.asked != BAD_LOG and not log.tagged
         return unknown or call.tool in RETRIEVAL
@@ -40,7 +43,7 @@ def official_call_count(log: ToolLog, events: list[Json]) -> int:
     return sum(event["raw_tool_name"] != left_out for event in events)
 
 
-def _event(call: Call, name: str, raw_name: str, arguments: Json, output: Json) -> Json:
+def _event(call: LoggedCall, name: str, raw_name: str, arguments: Json, output: Json) -> Json:
     return {
         "tool_name": name,
         "raw_tool_name": raw_name,
@@ -52,7 +55,7 @@ def _event(call: Call, name: str, raw_name: str, arguments: Json, output: Json) 
     }
 
 
-def _tool_event(call: Call) -> Json:
+def _tool_event(call: LoggedCall) -> Json:
     output: Json
     if not call.ok:
         output = {"ok": False, "error": call.result}
@@ -64,5 +67,11 @@ def _tool_event(call: Call) -> Json:
     return _event(call, call.asked.lower(), call.asked, call.arguments, output)
 
 
-def _execution(call: Call) -> Json:
+def _execution(call: LoggedCall) -> Json:
     return {"ok": call.ok, "new_images": [image.exported_path for image in call.images]}
+
+
+def first_answer(text: str) -> str | None:
+    """What lies between the first opening tag and the next closing one, if there is a tag."""
+    found = _ANSWER.search(text)
+    return found[1].strip() if found else None

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from proctor.core.record import Json
+from proctor import Json
 
 # JPEG ends at 65,500 pixels a side.
 MAX_SIDE = 60_000
@@ -24,25 +24,25 @@ MAX_ASPECT = 150
 
 
 @dataclass(frozen=True)
-class Cap:
+class SizeLimit:
     side: int
     """The area allowed is this squared."""
     quality: int
     megabytes: float
 
 
-INPUT_CAP = Cap(2048, 95, 8)
-_LATER_CAPS = (
-    (2, Cap(2048, 95, 5)),
-    (5, Cap(1536, 85, 3)),
-    (8, Cap(1280, 75, 2)),
-    (12, Cap(1024, 65, 1.5)),
-    (math.inf, Cap(800, 55, 1)),
+INPUT_LIMIT = SizeLimit(2048, 95, 8)
+_LATER_LIMITS = (
+    (2, SizeLimit(2048, 95, 5)),
+    (5, SizeLimit(1536, 85, 3)),
+    (8, SizeLimit(1280, 75, 2)),
+    (12, SizeLimit(1024, 65, 1.5)),
+    (math.inf, SizeLimit(800, 55, 1)),
 )
 
 
-def cap_after(messages_with_images: int) -> Cap:
-    return next(cap for most, cap in _LATER_CAPS if messages_with_images <= most)
+def limit_after(messages_with_images: int) -> SizeLimit:
+    return next(cap for most, cap in _LATER_LIMITS if messages_with_images <= most)
 
 
 def same_pixels(one: Image.Image, other: Image.Image) -> bool:
@@ -85,7 +85,7 @@ class Frame:
         pixels = b"%dx%d:" % self.size + self.open().tobytes()
         return hashlib.sha256(pixels).hexdigest()
 
-    def within(self, cap: Cap) -> Frame:
+    def within(self, cap: SizeLimit) -> Frame:
         """Itself if it fits, else a JPEG that does."""
         width, height = self.size
         limit = cap.megabytes * 2**20
@@ -103,7 +103,7 @@ class Frame:
                 return Frame(self.name, encoded.getvalue(), size)
             scale *= 0.85
 
-    def padded_part(self, cap: Cap) -> Json:
+    def padded_part(self, cap: SizeLimit) -> Json:
         """The part for an image that a tool made. A sliver gets enough white to be accepted."""
         least = math.ceil(max(self.size) / MAX_ASPECT)
         if min(self.size) >= least:

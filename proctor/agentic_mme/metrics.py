@@ -1,22 +1,20 @@
 """A cell's figures under both rule sets, from the `score_metadata` of its records."""
 
-from __future__ import annotations
-
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import msgspec
 
+from proctor import Json, Record
 from proctor.agentic_mme.toollog import KEY, RETRIEVAL
-from proctor.core.record import Json, Record
 
 RULES = ("strict", "official")
 LEVELS = ("L1", "L2", "L3")
 _NOT_DECODING = {"model", "stream", "stream_options", "logprobs", "top_logprobs", "tool_choice"}
 
 
-class Outcome(msgspec.Struct, kw_only=True):
+class TaskResult(msgspec.Struct, kw_only=True):
     """One task under one rule set: `score_metadata.strict` or `score_metadata.official`."""
 
     correct: bool
@@ -39,8 +37,7 @@ class Outcome(msgspec.Struct, kw_only=True):
 
 
 def summarize(records: Iterable[Record]) -> Json:
-    groups: dict[str, dict[str, list[Outcome]]] = {rules: defaultdict(list) for rules in RULES}
-    pools: dict[str, dict[str, list[Outcome]]] = {rules: defaultdict(list) for rules in RULES}
+    outcomes: dict[str, list[tuple[str, TaskResult]]] = {rules: [] for rules in RULES}
     tracks, models = set[str](), set[str]()
     decoding: Json = {}
     retrievals = Counter[bool]()
@@ -56,15 +53,8 @@ def summarize(records: Iterable[Record]) -> Json:
         calls = record.metadata.get(KEY, {}).get("calls", ())
         retrievals.update(call["ok"] for call in calls if call["tool"] in RETRIEVAL)
         for rules in RULES:
-            outcome = msgspec.convert(record.score_metadata[rules], Outcome)
-            level = record.task_metadata.get("level", "")
-            if outcome.in_overall:
-                groups[rules]["overall"].append(outcome)
-                # The script that gives V-tool and V-true keeps a crashed task in its level.
-                pools[rules]["overall"].append(outcome)
-                pools[rules][level].append(outcome)
-            if outcome.in_level:
-                groups[rules][level].append(outcome)
+            outcome = msgspec.convert(record.score_metadata[rules], TaskResult)
+            outcomes[rules].append((record.task_metadata.get("level", ""), outcome))
     if not tracks:
         return {}
     found: Json = {
@@ -73,13 +63,7 @@ def summarize(records: Iterable[Record]) -> Json:
         "model": ", ".join(sorted(models)),
         "decoding": dict(sorted(decoding.items())),
     }
-    for rules, members in groups.items():
-        found[rules] = {
-            name: _accuracy(members[name])
-            | (_process(members[name], pools[rules][name]) if tracks == {"A"} else {})
-            for name in ("overall", *LEVELS)
-            if members[name]
-        }
+    found |= {rules: _tables(outcomes[rules], process=tracks == {"A"}) for rules in RULES}
     if retrievals:
         found["retrieval"] = {"calls": retrievals.total(), "failed": retrievals[False]}
     return found
@@ -90,11 +74,19 @@ def mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _accuracy(outcomes: Sequence[Outcome]) -> Json:
-    return {"tasks": len(outcomes), "accuracy": mean(outcome.correct for outcome in outcomes)}
+def _tables(outcomes: Sequence[tuple[str, TaskResult]], *, process: bool) -> Json:
+    tables: Json = {}
+    for name in ("overall", *LEVELS):
+        own = [outcome for level, outcome in outcomes if name in ("overall", level)]
+        # The script that gives V-tool and V-true keeps a crashed task in its level.
+        pool = [outcome for outcome in own if outcome.in_overall]
+        if members := pool if name == "overall" else [o for o in own if o.in_level]:
+            accuracy = {"tasks": len(members), "accuracy": mean(o.correct for o in members)}
+            tables[name] = accuracy | (_process(members, pool) if process else {})
+    return tables
 
 
-def _process(outcomes: Sequence[Outcome], pool: Sequence[Outcome]) -> Json:
+def _process(outcomes: Sequence[TaskResult], pool: Sequence[TaskResult]) -> Json:
     def pooled(kind: str) -> float | None:
         counts = [outcome.checkpoints.get(kind, (0, 0)) for outcome in pool]
         total = sum(total for _, total in counts)

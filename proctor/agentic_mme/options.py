@@ -1,16 +1,14 @@
 """Agentic-MME: its tasks, its two tool loops, and retrieval."""
 
-from proctor.options import (
-    choice,
-    http_url,
-    integer,
-    number,
-    repeated,
-    value,
-)
+from functools import partial
+
+from proctor import Option
+from proctor.toolkit import choice, http_url, integer, number
 
 TITLE = "Agentic-MME"
-LOOPS = ("atomic", "general")
+
+_of_loops = partial(Option.value, affects="answer", owners=("atomic", "general"), by_owner=True)
+_local = partial(Option.value, affects="nothing", recorded=False)
 
 
 def level(text: str) -> int:
@@ -20,7 +18,7 @@ def level(text: str) -> int:
     return int(digit)
 
 
-LEVEL = repeated(
+LEVEL = Option.repeated(
     "agentic-level",
     "1,2,3",
     level,
@@ -29,7 +27,7 @@ LEVEL = repeated(
     affects="selection",
     owners=["agentic_mme"],
 )
-TRACK = value(
+TRACK = Option.value(
     "agentic-track",
     "A|B",
     lambda text: choice("A", "B")(text.upper()),
@@ -40,90 +38,29 @@ TRACK = value(
     owners=["agentic_mme"],
 )
 
-PROTOCOL = value(
+PROTOCOL = _of_loops(
     "tool-protocol",
     "NAME",
     choice("native", "thyme", "deepeyes"),
     "native",
     "how `atomic` and `general` talk to the model: native, thyme or deepeyes",
-    affects="answer",
-    owners=LOOPS,
-    by_owner=True,
 )
-MAX_ROUNDS = value(
-    "max-rounds",
-    "N",
-    integer(1),
-    15,
-    "model turns in `atomic` and `general`",
-    affects="answer",
-    owners=LOOPS,
-    by_owner=True,
+MAX_ROUNDS = _of_loops("max-rounds", "N", integer(1), 15, "model turns in `atomic` and `general`")
+MAX_TOOL_CALLS = _of_loops(
+    "max-tool-calls", "N", integer(0), 15, "tool calls in those; code is free"
 )
-MAX_TOOL_CALLS = value(
-    "max-tool-calls",
-    "N",
-    integer(0),
-    15,
-    "tool calls in those; code is free",
-    affects="answer",
-    owners=LOOPS,
-    by_owner=True,
-)
-CODE_TIMEOUT = value(
-    "code-timeout",
-    "S",
-    number(0.01),
-    180.0,
-    "seconds for a block in `general`",
-    affects="answer",
-    owners=["general"],
-    by_owner=True,
+CODE_TIMEOUT = _of_loops(
+    "code-timeout", "S", number(0.01), 180.0, "seconds for a block in `general`", owners=["general"]
 )
 
-RETRIEVAL = value(
+RETRIEVAL = _of_loops(
     "retrieval",
     "MODE",
     choice("off", "live", "record", "replay"),
     "off",
     "web search, Lens and pages in `atomic` and `general`: off, live, record or replay",
-    affects="answer",
-    owners=LOOPS,
-    by_owner=True,
 )
-RETRIEVAL_DIR = value(
-    "retrieval-dir",
-    "DIR",
-    str,
-    "",
-    "the recordings to extend or replay",
-    recorded=False,
-    affects="nothing",
-)
-SERPER_URL = value(
-    "serper-url",
-    "URL",
-    http_url,
-    "https://google.serper.dev",
-    "search and Lens",
-    recorded=False,
-    affects="nothing",
-)
-IMGBB_URL = value(
-    "imgbb-url",
-    "URL",
-    http_url,
-    "https://api.imgbb.com",
-    "uploads for Lens",
-    recorded=False,
-    affects="nothing",
-)
-JINA_URL = value(
-    "jina-url",
-    "URL",
-    http_url,
-    "https://r.jina.ai",
-    "page reader",
-    recorded=False,
-    affects="nothing",
-)
+RETRIEVAL_DIR = _local("retrieval-dir", "DIR", str, "", "the recordings to extend or replay")
+SERPER_URL = _local("serper-url", "URL", http_url, "https://google.serper.dev", "search and Lens")
+IMGBB_URL = _local("imgbb-url", "URL", http_url, "https://api.imgbb.com", "uploads for Lens")
+JINA_URL = _local("jina-url", "URL", http_url, "https://r.jina.ai", "page reader")

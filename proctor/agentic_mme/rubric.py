@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from proctor.core.record import Json
+from proctor import Json
 
 OPERATIONS = ("crop", "rotate", "resize", "enhance", "flip")
 """What a verifier's name can ask for."""
@@ -106,7 +106,7 @@ class Gold(Struct):
     tolerance: Amount | None = None
 
 
-class Rubric(Struct):
+class TaskRubric(Struct):
     golden_answer: Gold
     process_evaluation: Process = field(default_factory=Process)
     task_id: str | int = ""
@@ -114,7 +114,7 @@ class Rubric(Struct):
     """The task file's name without `.json`."""
 
     @classmethod
-    def parse(cls, fields: Mapping[str, Any]) -> Rubric:
+    def parse(cls, fields: Mapping[str, Any]) -> TaskRubric:
         """Raises msgspec.ValidationError, which names the field."""
         return msgspec.convert(dict(fields), cls, strict=False)
 

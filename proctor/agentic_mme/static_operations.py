@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Sized
 
-from proctor.core import syntax
-from proctor.core.record import Json
+from proctor import Json
+from proctor.toolkit import parse_python
 
 MAX_UNROLLED = 50
 
@@ -38,7 +38,7 @@ def static_operations(code: str) -> list[Json]:
     reader = _Reader()
     try:
         with warnings.catch_warnings(action="ignore"):
-            reader.visit(syntax.parse(code))
+            reader.visit(parse_python(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     return [

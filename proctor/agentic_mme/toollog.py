@@ -6,13 +6,14 @@ both rule sets work from the same evidence.
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from proctor.core.files import safe_name
-from proctor.core.record import Json, Record
+from proctor import Json, Record
+from proctor.toolkit import safe_name
 
 KEY = "tool_log"
 
@@ -22,6 +23,10 @@ BAD_LOG = "tool_log"
 UNKNOWN = "unknown"
 """Stands for any tool that was not on offer."""
 SEARCH, LENS, FETCH = RETRIEVAL = ("google_search", "google_lens_search", "fetch_webpage")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 class MadeImage(Struct, kw_only=True):
@@ -47,7 +52,7 @@ class Operation(Struct, kw_only=True):
     line: int = 0
 
 
-class Call(Struct, kw_only=True, omit_defaults=True):
+class LoggedCall(Struct, kw_only=True, omit_defaults=True):
     """A tool call or block of code that was run. Calls that were refused are not logged."""
 
     id: str
@@ -80,7 +85,7 @@ class ToolLog(Struct, kw_only=True):
     protocol: str
     inputs: list[str] = []
     """Paths of the task's images."""
-    calls: list[Call] = []
+    calls: list[LoggedCall] = []
     metrics_keys: list[str] | None = None
     """The keys of `tool_images/metrics.json`, if the model's code wrote one."""
     finished: bool = False

@@ -14,14 +14,15 @@ from proctor.api.sandbox import Sandbox, SandboxInfo
 from proctor.core.record import Json, Step
 from proctor.core.task import Task
 from proctor.options import Options
+from proctor.witness.application import ROW_HEADER
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-    from proctor.images.prepare import Picture
+    from proctor.data.images.prepare import Picture
     from proctor.store.artifacts import AttemptFiles
+    from proctor.witness.calls import ModelCalls
     from proctor.witness.reply import Reply
-    from proctor.witness.session import ModelSession
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Context:
     """The run's, else the benchmark's. The witness adds it to a request that lacks it."""
 
     _task: Task
-    _session: ModelSession
+    _calls: ModelCalls
     _files: AttemptFiles
     _open_sandbox: Callable[[str, bool], AbstractAsyncContextManager[Sandbox]]
     _hold: Callable[[asyncio.Task[Any] | None], None] = lambda task: None
@@ -51,6 +52,8 @@ class Context:
     A key that Proctor keeps for itself, such as `forfeit`, is saved as `harness_forfeit`.
     """
     agent_version: str = ""
+    tool_failed: Callable[[Step], bool | None] = lambda result: None
+    """Set it to say of each tool result that the witness saw whether the tool failed."""
 
     def messages(self) -> list[Json]:
         """The task as chat messages: earlier turns, then the question with its images."""
@@ -70,14 +73,14 @@ class Context:
 
     async def _complete(self, request: Json) -> Reply:
         self._hold(asyncio.current_task())
-        helper = await self._session.for_model(str(request.get("model", "")))
-        session = helper or self._session
-        return await session.complete(request)
+        helper = await self._calls.for_model(str(request.get("model", "")))
+        calls = helper or self._calls
+        return await calls.complete(request)
 
     @property
     def helper_models(self) -> Sequence[str]:
         """The names of the further models that this run declares, such as a simulated user."""
-        return tuple(self._session.helper_names)
+        return tuple(self._calls.helper_names)
 
     @property
     def base_url(self) -> str:
@@ -89,17 +92,22 @@ class Context:
         """The key for `base_url`. It is a token for this attempt alone, not the provider's key."""
         return self._address()[1]
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """This row's identity, for a service to pass on when it calls a model."""
+        return {ROW_HEADER: self.api_key}
+
     @cached_property
     def client(self) -> AsyncOpenAI:
         """An `openai` client whose chat completions go through the witness."""
         from proctor.witness.client import client_for
 
-        return client_for(self._session, self._loop)
+        return client_for(self._calls, self._loop)
 
     @property
     def replies(self) -> Sequence[Reply]:
         """Every whole reply that the witness has heard, whatever the agent made of them."""
-        return tuple(self._session.replies)
+        return tuple(self._calls.replies)
 
     @property
     def sandboxes(self) -> Sequence[SandboxInfo]:

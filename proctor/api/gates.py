@@ -1,21 +1,22 @@
-"""Named, pure checks on a record. They run after each attempt, and again in `proctor audit`."""
+"""Gates: named, pure functions that judge a record, in a run and again in its audit."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from proctor.api import cheating
+from msgspec.structs import replace
+
 from proctor.core import registry
 from proctor.core.errors import ProctorError
-from proctor.core.record import GateResult, Record
+from proctor.core.record import GateResult, Record, Status
 
-Check = Callable[[Record], str | None]
+_BROKEN = ("provider_error", "runtime_error")
 
 
 @dataclass(frozen=True)
 class Gate:
     """Wherever a gate is wanted, its `check` alone will do."""
 
-    check: Check
+    check: Callable[[Record], str | None]
     """Returns None if the record passes, else what is wrong and what to do next."""
     applies: Callable[[Record], object] | None = None
     about_answer: bool = True
@@ -85,6 +86,10 @@ def no_image_rejection(record: Record) -> str | None:
     return None
 
 
+def prompt_delivered(record: Record) -> str | None:
+    return next((e.message for e in record.exchanges if e.fault == "prompt_cut"), None)
+
+
 def no_hosted_tool(record: Record) -> str | None:
     if used := sorted({tool for exchange in record.exchanges for tool in exchange.hosted_tools}):
         return (
@@ -109,9 +114,9 @@ def provider_answered(record: Record) -> str | None:
 def artifacts_saved(record: Record) -> str | None:
     manifest = record.artifact_manifest
     root = manifest.local_artifact_root
-    wanted = ["agent/request_messages.json"]
-    if record.facts.get("sandbox_backend"):
-        wanted.append("logs/")
+    wanted = ["logs/"] if record.facts.get("sandbox_backend") else []
+    if record.facts.get("container_engine") or record.facts.get("num_attachments"):
+        wanted.insert(0, "agent/request_messages.json")
     for name in wanted:
         if not any(path.startswith(f"{root}/{name}") for path in manifest.files):
             return f"The attempt left no {name}. A harness keeps logs with context.save()."
@@ -124,15 +129,17 @@ def _has_images(record: Record) -> object:
 
 def _could_deliver(record: Record) -> object:
     """A provider or sandbox that broke before any request was taken dropped no image."""
-    filtered = record.facts.get("forfeit") == "content_filter"
-    broke = filtered or record.score_status in ("provider_error", "runtime_error")
+    filtered = record.facts.get("forfeit") in ("content_filter", "endless_reply")
+    broke = filtered or record.score_status in _BROKEN
     return _has_images(record) and not (broke and not any(e.accepted for e in record.exchanges))
 
 
 def _could_ask(record: Record) -> object:
-    if record.facts.get("no_model"):
+    if record.facts.get("no_model") or (record.facts.get("no_call") and not record.exchanges):
         return False
-    return record.exchanges or record.score_status not in ("provider_error", "runtime_error")
+    if any(exchange.fault == "prompt_cut" for exchange in record.exchanges):
+        return False
+    return record.exchanges or record.score_status not in _BROKEN
 
 
 BUILT_IN = (
@@ -140,10 +147,10 @@ BUILT_IN = (
     Gate(images_delivered, _could_deliver, about_answer=False),
     Gate(no_text_fallback, _could_deliver),
     Gate(no_image_rejection, _has_images),
+    Gate(prompt_delivered, lambda r: r.exchanges, about_answer=False),
     Gate(no_hosted_tool, lambda r: r.exchanges, about_answer=False),
     Gate(provider_answered, _could_ask),
     Gate(artifacts_saved, _could_ask),
-    *(Gate(check, lambda r: r.check, about_answer=False) for check in cheating.GATES),
 )
 
 
@@ -159,13 +166,27 @@ def as_gates(given: Iterable[object]) -> list[Gate]:
     return gates
 
 
-def installed() -> list[Gate]:
-    """The built-in gates, and those under the entry point group `proctor.gates`."""
-    return as_gates([*BUILT_IN, *(registry.load("gates", n) for n in registry.names("gates"))])
+def installed(*more: Gate) -> list[Gate]:
+    """The built-in gates, these, and those under the entry point group `proctor.gates`."""
+    added = (registry.load("gates", name) for name in registry.names("gates"))
+    return as_gates([*BUILT_IN, *more, *added])
 
 
-def check(record: Record, gates: Sequence[Gate]) -> dict[str, GateResult]:
-    return {gate.name: gate(record) for gate in gates}
+def check(record: Record, gates: Sequence[Gate], status: Status) -> dict[str, GateResult]:
+    """Gates see the record as it was before they and the scorer spoke, in a run or an audit."""
+    before = replace(
+        record,
+        score_status=status if status in _BROKEN else "not_scored",
+        score=None,
+        correct=None,
+        predicted=None,
+        rationale="",
+        metrics={},
+        score_metadata={},
+        error=None,
+        gates={},
+    )
+    return {gate.name: gate(before) for gate in gates}
 
 
 def failures(record: Record) -> dict[str, str]:
@@ -175,7 +196,7 @@ def failures(record: Record) -> dict[str, str]:
 def describe_error(record: Record) -> str:
     """One line on why a record has no score."""
     cause = record.error.error if record.error else "; ".join(failures(record).values())
-    return f"{record.score_status}: {' '.join(cause.split())}"
+    return f"{record.score_status}: {' '.join(cause.split()) or 'Not scored yet. Resume the run.'}"
 
 
 def assert_gates(record: Record) -> None:

@@ -46,6 +46,11 @@ class Harness:
     """False for a harness that calls none, so that its runs need no endpoint."""
     sees_answers = False
     """True hands it the task with its reference and its check, and every record says so."""
+    declared = False
+    """True if its `version` and `settings` say all that shapes its answers. Otherwise a resume
+    runs it again on the logged replies, to see that it still asks and answers the same."""
+    known_by_image = False
+    """Whether a resume is refused once `image` has been built anew."""
     image = ""
     """The image of its sandboxes: a reference, or a short name if it has a `recipe`."""
     recipe: Path | None = None
@@ -75,6 +80,7 @@ class _FunctionHarness(Harness):
     def __init__(self, function: Callable[[Task, Context], Any]) -> None:
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
+        self.declared = getattr(function, "declared", False)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _FunctionHarness) and other.function == self.function
@@ -100,6 +106,11 @@ async def _call(function: Callable[[Task, Context], Any], task: Task, context: C
 
     result = await asyncio.to_thread(in_thread)
     return await result if inspect.isawaitable(result) else result
+
+
+def is_users(part: object) -> bool:
+    """Whether a harness or a scorer runs code that is not Proctor's own."""
+    return hasattr(part, "function") or not type(part).__module__.startswith("proctor.")
 
 
 def as_harness(given: object) -> Harness:

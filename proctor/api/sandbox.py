@@ -13,7 +13,8 @@ from proctor.core.errors import SandboxError
 from proctor.options import Options
 
 if TYPE_CHECKING:
-    from proctor.witness.session import ModelSession
+    from proctor.witness.calls import ModelCalls
+    from proctor.witness.proxy import Proxy
 
 AGENT_FOLDER = "/opt/proctor/agent"
 """Where an agent's image keeps the programs that are mounted into a task's image."""
@@ -28,6 +29,7 @@ class Completed:
     stderr: bytes
     timed_out: bool = False
     truncated: bool = False
+    stdout_truncated: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,15 @@ class Sandbox(ABC):
         Empty when the path does not exist. Links are never followed. At most 256 MiB are read.
         """
 
+    def through(self, proxy: Proxy) -> AbstractAsyncContextManager[None]:
+        """While this lasts, commands reach the web through that proxy, and in no other way."""
+        raise SandboxError(
+            f"The {self.info.engine} runtime cannot keep a sandbox to the hosts of --allow-host. "
+            "Use --runtime podman, docker or bwrap.",
+            reason="unsupported_runtime",
+            permanent=True,
+        )
+
 
 class TaskSandbox(Sandbox):
     """A task's own environment. `run` and `put` act as the task's user."""
@@ -115,8 +126,8 @@ class TaskSandbox(Sandbox):
         """Like `put`, also for texts, and for this machine's files and folders with their modes."""
 
     @abstractmethod
-    def witness(self, session: ModelSession) -> AbstractAsyncContextManager[None]:
-        """While this lasts, commands can reach that witness at `base_url`."""
+    def witness(self, calls: ModelCalls) -> AbstractAsyncContextManager[None]:
+        """While this lasts, commands can reach the witness at `base_url`, and add to `calls`."""
 
 
 class Runtime(ABC):
@@ -128,14 +139,16 @@ class Runtime(ABC):
         self.options = options
 
     @abstractmethod
-    def open(
-        self, image: str, session: ModelSession | None
-    ) -> AbstractAsyncContextManager[Sandbox]:
+    def open(self, image: str, calls: ModelCalls | None) -> AbstractAsyncContextManager[Sandbox]:
         """A fresh sandbox that is removed on exit, even after cancellation.
 
         `image` is the name of an image that `proctor images build` makes, such as `opencode`,
-        or any other image reference. With a `session`, commands can reach that witness.
+        or any other image reference. With `calls`, commands can reach the witness.
         """
+
+    async def image_digest(self, image: str) -> str:
+        """What `SandboxInfo.image_digest` would be for this image. Empty if that is unknown."""
+        return ""
 
     async def prepare(self, environment: Environment, agent_image: str) -> None:
         """Do the slow part of `open_task`, such as a build, or raise why the task cannot run."""

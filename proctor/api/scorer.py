@@ -46,7 +46,15 @@ class Submission:
     @property
     def references(self) -> tuple[str, ...]:
         """Every right answer: `reference` first, if there is one."""
-        return references_of(self)
+        return () if self.reference is None else (self.reference, *self.also_accepted)
+
+    @property
+    def tool_calls(self) -> list[Json]:
+        """The `name` and `arguments` of each call that the model made after the question."""
+        steps = self.record.trajectory if self.record else []
+        calls = [step for step in steps if step.type == "tool_call" and not step.model]
+        given = self.record.facts.get("calls_given", 0) if self.record else 0
+        return [{"name": step.tool, "arguments": step.arguments} for step in calls[given:]]
 
     async def ask_judge(
         self, prompt: str | Sequence[Json], parse: Callable[[str], Any] = str, **parameters: Any
@@ -66,18 +74,14 @@ class Submission:
         return await self.judge.ask(messages, parse, **parameters)
 
 
-def references_of(row: Task | Submission) -> tuple[str, ...]:
-    return () if row.reference is None else (row.reference, *row.also_accepted)
-
-
 @dataclass(frozen=True)
 class Verdict:
     """What a reply earned. Give `correct`, `score` or both: either follows from the other."""
 
     correct: bool | None = None
     """By default, whether `score` is 1. With neither, there was no reference to compare with."""
-    predicted: str | None = None
-    """The answer that the reply commits to, or None if it gives none."""
+    predicted: str | None = ""
+    """The answer that the reply commits to, or None if it gives none. Default: the reply."""
     method: str = ""
     reason: str = ""
     undecided: bool = False
@@ -187,7 +191,7 @@ class _FunctionScorer(Scorer):
             raise TypeError(
                 f"{self.name} returned {result!r}; return a Verdict, True, False or a score"
             )
-        return Verdict(None, submission.response.strip()[:200] or None, self.name, score=result)
+        return Verdict(method=self.name, score=result)
 
 
 def as_scorer(given: object) -> Scorer:

@@ -1,4 +1,4 @@
-"""Benchmarks, and the readers of their files."""
+"""The built-in benchmarks. The core finds them through entry points."""
 
 from pathlib import Path
 

@@ -1,21 +1,15 @@
 """GPQA Diamond (Rein et al., 2023): graduate science questions with four options."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
-from proctor.api.benchmark import Benchmark, Dataset
-from proctor.benchmarks import SAMPLES
-from proctor.core.task import Task
-from proctor.data.choices import shuffled
-from proctor.data.prompts import choice_prompt, style_setting
-from proctor.data.rows import Row, load_rows
-from proctor.data.values import listed_choices
-from proctor.options import Options
-from proctor.options.data import OPTION_SEED, PROMPT_STYLE
+from proctor import Benchmark, DataRow, Dataset, Options, Record, Task, load_rows
+from proctor.benchmarks import SAMPLES, authors_rules
+from proctor.toolkit import choice_prompt, listed_choices, shuffled, style_setting
 
-HUB_ID, CONFIG = "Idavidrein/gpqa", "gpqa_diamond"
+HUB_ID = "Idavidrein/gpqa@633f5ee89ab8ad4522a9f850766b73f62147ffdd?"
+CONFIG = "gpqa_diamond"
 WRONG = {f"wrong {n}": [f"Incorrect Answer {n}"] for n in (1, 2, 3)}
 ROLES = {
     "id": ["Record ID"],
@@ -31,30 +25,34 @@ class Gpqa(Benchmark):
     name = "gpqa"
     id_prefix = "gpqa_"
 
+    def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
+        return authors_rules.authors_reading(records, authors_rules.gpqa, guesses=False)
+
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
         rows = load_rows(source or HUB_ID, ROLES, options, config=CONFIG, sample=SAMPLES / "gpqa")
-        ids, seed = rows.ids(lambda row: f"gpqa_{row.number}"), options[OPTION_SEED]
+        ids, seed = rows.ids(lambda row: f"gpqa_{row.number}"), options["option-seed"]
         for row in rows.all:
             _task(rows.all, seed, "cot", row.number)
         if not rows.columns.keys["wrong 1"]:
             rows.info.warnings.append(
                 f"{rows.columns.source} lists the options in its questions, so they are not "
-                f"shuffled. {HUB_ID} has them apart."
+                "shuffled. Idavidrein/gpqa has them apart."
             )
         return [
             Dataset(
                 ids=ids,
+                scorer="exact_match",
                 task=partial(_task, rows.all, seed, style),
                 sample_task=partial(_task, rows.all, seed, style),
                 setting=style_setting("", style),
                 info=rows.info,
                 identity={"prompt style": style, "--option-seed": seed},
             )
-            for style in options[PROMPT_STYLE] or ["cot"]
+            for style in options["prompt-style"] or ["cot"]
         ]
 
 
-def _task(rows: Sequence[Row], seed: int, style: str, index: int, sample: int = 0) -> Task:
+def _task(rows: Sequence[DataRow], seed: int, style: str, index: int, sample: int = 0) -> Task:
     row = rows[index]
     question, answer = row.text("question", required=True), row.text("answer", required=True)
     if any(map(row.text, WRONG)):

@@ -1,17 +1,11 @@
 """HumanEval (Chen et al., 2021): write a Python function from its docstring, and pass its tests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from proctor.api.benchmark import Benchmark, Dataset
+from proctor import Benchmark, Check, DataRow, Dataset, Environment, Options, Task, load_rows
 from proctor.benchmarks import SAMPLES
-from proctor.core.check import Check, Environment
-from proctor.core.task import Task
-from proctor.data.rows import Row, load_rows
-from proctor.options import Options
 
-HUB_ID = "openai/openai_humaneval"
+HUB_ID = "openai/openai_humaneval@7dce6050a7d6d172f3cc5c32aa97f52fa1a2e544?"
 ROLES = {
     "id": ["task_id", "id"],
     "question": ["prompt"],
@@ -68,17 +62,17 @@ class HumanEval(Benchmark):
         return [Dataset(ids, lambda n: _task(ids[n], rows.all[n]), "check", info=rows.info)]
 
 
-def _number(row: Row) -> str:
+def _number(row: DataRow) -> str:
     return row.text("id").rpartition("/")[2] or str(row.number)
 
 
-def _code(row: Row, role: str) -> str:
+def _code(row: DataRow, role: str) -> str:
     """A cell as it was stored, since its first line's indent matters."""
     row.text(role, required=role != "answer")
     return str(row.value(role) or "")
 
 
-def _task(task_id: str, row: Row) -> Task:
+def _task(task_id: str, row: DataRow) -> Task:
     stub, tests = _code(row, "question"), _code(row, "test")
     entry_point = row.text("entry_point", required=True)
     if not entry_point.isidentifier() or f"def {entry_point}" not in stub:

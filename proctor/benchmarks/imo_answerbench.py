@@ -1,19 +1,18 @@
 """IMO-AnswerBench (Luong et al., 2025): olympiad problems with a short answer."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
-from proctor.api.benchmark import Benchmark, Dataset
+from proctor import Benchmark, DataRow, Dataset, Options, Task, load_rows
 from proctor.benchmarks import SAMPLES
-from proctor.core.task import Task
-from proctor.data.prompts import boxed_prompt
-from proctor.data.rows import Row, load_rows
-from proctor.options import Options
+from proctor.toolkit import boxed_prompt, download
 
-HUB_ID = "Hwilner/imo-answerbench"
+COMMIT = "955558ad67ef24dccd27545c326988bdad1b4471"
+URL = (
+    f"https://raw.githubusercontent.com/google-deepmind/superhuman/{COMMIT}"
+    "/imobench/answerbench_v2.csv"
+)
+SHA256 = "275877a9d988d85278fad3a5f8a41d7f83393a60bf259531ec0a5161e6b21cf9"
 ROLES = {
     "id": ["Problem ID", "id"],
     "question": ["Problem", "question"],
@@ -38,16 +37,9 @@ _FIRST_VERSION = {
 }
 _DEPRECATED = (
     "{} is the deprecated first version of IMO-AnswerBench, whose authors have since changed 9 "
-    "answers. Its scores differ from the second's. Download imobench/answerbench_v2.csv from "
-    "github.com/google-deepmind/superhuman, and give --data imo_answerbench=answerbench_v2.csv."
+    "answers. Its scores differ from the second's. Without --data, a new run reads "
+    "answerbench_v2.csv."
 )
-
-
-@dataclass(frozen=True)
-class _Problem:
-    text: str
-    answer: str
-    labels: dict[str, str]
 
 
 class ImoAnswerBench(Benchmark):
@@ -57,7 +49,7 @@ class ImoAnswerBench(Benchmark):
     scorer = "imo_verify"
 
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
-        repaired = set()
+        repaired: set[str] = set()
 
         def close_quote(text: str) -> str:
             text, count = _LOST_QUOTE.subn(r'\1",', text)
@@ -65,14 +57,10 @@ class ImoAnswerBench(Benchmark):
                 repaired.add(_UNCLOSED)
             return text
 
-        sample = SAMPLES / self.name
-        rows = load_rows(source or HUB_ID, ROLES, options, sample=sample, repair=close_quote)
-        for row in rows.all:
-            problem = _read(row)
-            if _mended(row.text("id"), problem) != problem:
-                repaired.add(row.text("id"))
-            elif problem.answer in ("Algebra", "Combinatorics", "Geometry", "Number theory"):
-                raise row.error("the answer is a category, so cells have shifted. Mend its quotes.")
+        sample, file = SAMPLES / self.name, source or download(URL, SHA256)
+        rows = load_rows(file, ROLES, options, sample=sample, repair=close_quote)
+        rows.info.revision = rows.info.revision if source else COMMIT
+        problems = [_read(row, repaired) for row in rows.all]
         rows.info.warnings += [f"Repaired {name}: {_REPAIRS[name]}." for name in sorted(repaired)]
         ids = rows.ids(lambda row: row.text("id") or f"imo_{row.number}")
         identity = {}
@@ -81,28 +69,22 @@ class ImoAnswerBench(Benchmark):
             rows.info.warnings.append(_DEPRECATED.format(rows.columns.source))
 
         def task(number: int) -> Task:
-            return _task(rows.all[number], ids[number])
+            text, answer, labels = problems[number]
+            return Task(ids[number], boxed_prompt(text), answer, metadata=labels, question=text)
 
         return [Dataset(ids, task, self.scorer, info=rows.info, identity=identity)]
 
 
-def _read(row: Row) -> _Problem:
+def _read(row: DataRow, repaired: set[str]) -> tuple[str, str, dict[str, str]]:
+    """Its problem, answer and labels. The defects are undone in a copy of the broken file too."""
     text, answer = row.text("question", required=True), row.text("answer", required=True)
-    return _Problem(text, answer, row.labels())
-
-
-def _mended(problem_id: str, problem: _Problem) -> _Problem:
-    """Undo the defects, also in a copy that another program made from the broken file."""
-    if problem_id == _DATE and problem.answer == "45752":
-        return replace(problem, answer="4, 5")
-    is_shifted = problem_id == _UNCLOSED and problem.answer == "Algebra"
-    if is_shifted and (leak := _LEAKED_ANSWER.fullmatch(problem.text)):
-        subject = problem.labels.get("category", "")
-        return _Problem(leak[1], leak[2], {"subject": subject, "category": problem.answer})
-    return problem
-
-
-def _task(row: Row, task_id: str) -> Task:
-    problem = _mended(row.text("id"), _read(row))
-    prompt = boxed_prompt(problem.text)
-    return Task(task_id, prompt, problem.answer, metadata=problem.labels, question=problem.text)
+    name, labels = row.text("id"), row.labels()
+    if (name, answer) == (_DATE, "45752"):
+        repaired.add(name)
+        return text, "4, 5", labels
+    if (name, answer) == (_UNCLOSED, "Algebra") and (leak := _LEAKED_ANSWER.fullmatch(text)):
+        repaired.add(name)
+        return leak[1], leak[2], {"subject": labels.get("category", ""), "category": answer}
+    if answer in ("Algebra", "Combinatorics", "Geometry", "Number theory"):
+        raise row.error("the answer is a category, so cells have shifted. Mend its quotes.")
+    return text, answer, labels

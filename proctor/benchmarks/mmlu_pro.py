@@ -1,21 +1,16 @@
 """MMLU-Pro (Wang et al., 2024): questions of 14 categories, with up to ten options."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from string import ascii_uppercase
+from typing import Any
 
-from proctor.api.benchmark import Benchmark, Dataset
-from proctor.benchmarks import SAMPLES
-from proctor.core.task import Task
-from proctor.data.prompts import choice_prompt, style_setting
-from proctor.data.rows import Row, Rows, load_rows
-from proctor.data.values import LETTERS
-from proctor.options import Options
-from proctor.options.data import PROMPT_STYLE
+from proctor import Benchmark, DataRow, Dataset, Options, Record, Rows, Task, load_rows
+from proctor.benchmarks import SAMPLES, authors_rules
+from proctor.toolkit import choice_prompt, style_setting
 
-HUB_ID = "TIGER-Lab/MMLU-Pro"
+HUB_ID = "TIGER-Lab/MMLU-Pro@527feea0afed1de15a8c115abf7be4c912123315?"
 ROLES = {
     "id": ["question_id", "id"],
     "question": ["question"],
@@ -31,6 +26,9 @@ class MmluPro(Benchmark):
     name = "mmlu_pro"
     id_prefix = "mmlu_pro_"
 
+    def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
+        return authors_rules.authors_reading(records, authors_rules.mmlu_pro, guesses=True)
+
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
         needed, sample = ("question", "options", "answer"), SAMPLES / self.name
         rows = load_rows(source or HUB_ID, ROLES, options, required=needed, sample=sample)
@@ -38,6 +36,7 @@ class MmluPro(Benchmark):
         return [
             Dataset(
                 ids=ids,
+                scorer="exact_match",
                 task=partial(_task, rows, ids, style),
                 worked_answer=partial(_working, rows.all) if style == "cot" else None,
                 setting=style_setting("", style),
@@ -45,21 +44,21 @@ class MmluPro(Benchmark):
                 identity={"prompt style": style},
                 reading=rows.reading() if source not in (None, "sample") else "",
             )
-            for style in options[PROMPT_STYLE] or ["cot"]
+            for style in options["prompt-style"] or ["cot"]
         ]
 
 
-def _working(rows: Sequence[Row], index: int) -> str:
+def _working(rows: Sequence[DataRow], index: int) -> str:
     return _AROUND_WORKING.sub("", rows[index].text("working"))
 
 
 def _task(rows: Rows, ids: dict[int, str], style: str, index: int) -> Task:
     row = rows.all[index]
     question, answer = row.text("question", required=True), row.text("answer", required=True)
-    options = row.options()
+    options = row.options(lone=True)  # Five rows of the published test split have one option.
     while options[-1:] == ("N/A",):  # The validation split pads its rows to ten.
         options = options[:-1]
-    if answer not in list(LETTERS[: len(options)]):
+    if answer not in list(ascii_uppercase[: len(options)]):
         raise row.error(f"the answer {answer!r} is none of its {len(options)} options.")
     prompt = choice_prompt(question, options, style)
     return Task(ids[index], prompt, answer, (), options, metadata=row.labels(), question=question)

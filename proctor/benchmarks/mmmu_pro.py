@@ -1,27 +1,29 @@
 """MMMU-Pro (Yue et al., 2025): college-level multiple choice that needs its images."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from string import ascii_uppercase
+from typing import Any
 
-from proctor.api.benchmark import Benchmark, Dataset
-from proctor.benchmarks import SAMPLES
-from proctor.core.errors import DataError
-from proctor.core.record import Json
-from proctor.core.summary import Summary
-from proctor.core.task import Attachment, Task
-from proctor.data.columns import Columns
-from proctor.data.prompts import IMAGE_TOKEN, bound_images, choice_prompt, style_setting
-from proctor.data.rows import Rows, load_rows
-from proctor.data.tables import column_key
-from proctor.data.values import LETTERS
-from proctor.options import Options
-from proctor.options.data import DATA_CONFIG, PROMPT_STYLE
+from proctor import (
+    Attachment,
+    Benchmark,
+    DataError,
+    Dataset,
+    Json,
+    Options,
+    Record,
+    Rows,
+    Summary,
+    Task,
+    load_rows,
+)
+from proctor.benchmarks import SAMPLES, authors_rules
+from proctor.toolkit import Columns, bound_images, choice_prompt, column_key, style_setting
 
-HUB_ID = "MMMU/MMMU_Pro"
+HUB_ID = "MMMU/MMMU_Pro@563f3e84bb3b90893083a1f039cfa13077f2302b?"
 CONFIGS = {
     "vision": "vision",
     "standard4": "standard (4 options)",
@@ -43,8 +45,11 @@ class MmmuPro(Benchmark):
     name = "mmmu_pro"
     id_prefix = "mmmu_pro_"
 
+    def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
+        return authors_rules.authors_reading(records, authors_rules.mmmu_pro, guesses=True)
+
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
-        settings = list(dict.fromkeys(map(_setting, options[DATA_CONFIG])))
+        settings = list(dict.fromkeys(map(_setting, options["data-config"])))
         sources = [
             load_rows(
                 source or HUB_ID,
@@ -65,28 +70,32 @@ class MmmuPro(Benchmark):
         return [
             dataset
             for rows, setting in zip(sources, settings or [""], strict=True)
-            for dataset in _datasets(rows, setting, options[PROMPT_STYLE] or ["cot"])
+            for dataset in _datasets(rows, setting, options["prompt-style"] or ["cot"])
         ]
 
     def overall(self, summaries: Sequence[Summary]) -> Json:
         """The paper's figure: the mean of two settings, each at the better of its prompts."""
-        parts = {}
+        parts, uppers = {}, []
         for setting in ("standard10", "vision"):
             cells = [
                 summary
                 for summary in summaries
-                if summary["setting"].partition("-")[0] == setting
-                and summary["accuracy"] is not None
-                and not summary["pending"]
+                if summary["setting"].partition("-")[0] == setting and summary["planned"]
             ]
             if not cells:
                 return {}
             parts[setting] = max(cells, key=lambda cell: cell["accuracy"] or 0)
+            uppers.append(max(cell["accuracy_upper"] or 0.0 for cell in cells))
         accuracies = {setting: cell["accuracy"] or 0.0 for setting, cell in parts.items()}
         # Both settings ask the same questions. The mean of their bounds holds however they covary.
         bounds = zip(*(cell["accuracy_interval"] or () for cell in parts.values()), strict=True)
         interval = [sum(bound) / 2 for bound in bounds]
-        return {"overall": sum(accuracies.values()) / 2, "interval": interval, **accuracies}
+        found: Json = {"overall": sum(accuracies.values()) / 2, "interval": interval, **accuracies}
+        if sum(uppers) / 2 > found["overall"]:
+            found["upper"] = sum(uppers) / 2
+        if some := [cell for cell in parts.values() if cell["is_subset"]]:
+            found["rows"] = f"{some[0]['tasks']:,} of {some[0]['dataset_rows'] or 1730:,}"
+        return found
 
 
 def _setting(config: str) -> str:
@@ -140,6 +149,7 @@ def _datasets(rows: Rows, setting: str, styles: Sequence[str]) -> list[Dataset]:
     return [
         Dataset(
             ids=ids,
+            scorer="exact_match",
             task=partial(_task, rows, ids, setting, style),
             setting=style_setting(setting, style),
             info=rows.info,
@@ -152,7 +162,7 @@ def _datasets(rows: Rows, setting: str, styles: Sequence[str]) -> list[Dataset]:
 def _task(rows: Rows, ids: dict[int, str], setting: str, style: str, index: int) -> Task:
     row = rows.all[index]
     options, answer = row.options(), row.text("answer", required=True).upper()
-    if answer not in list(LETTERS[: len(options)]):
+    if answer not in list(ascii_uppercase[: len(options)]):
         raise row.error(f"the answer {answer!r} is none of its {len(options)} options.")
     if setting == "vision":
         question = VISION_PROMPT
@@ -170,7 +180,8 @@ def _task(rows: Rows, ids: dict[int, str], setting: str, style: str, index: int)
             for read in row.images(key)
         }
         # As in the authors' script, an image that no token names is not part of the question.
-        attachments = bound_images(prompt, held, unnamed=not IMAGE_TOKEN.search(prompt))
+        named = bound_images(prompt, held, unnamed=False)
+        attachments = named or bound_images(prompt, held, unnamed=True)
     return Task(
         id=ids[index],
         prompt=prompt,

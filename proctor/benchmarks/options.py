@@ -1,16 +1,11 @@
 """The options of single benchmarks."""
 
-from __future__ import annotations
-
-from proctor.options import (
-    choice,
-    repeated,
-    value,
-)
+from proctor import Option
+from proctor.toolkit import choice
 
 TITLE = "benchmarks"
 
-ANSWER_TYPE = value(
+ANSWER_TYPE = Option.value(
     "answer-type",
     "TYPE",
     choice("multipleChoice", "exactMatch", "all"),
@@ -20,7 +15,7 @@ ANSWER_TYPE = value(
     owners=["hle"],
     by_owner=True,
 )
-CONTEST = repeated(
+CONTEST = Option.repeated(
     "contest",
     "A,B",
     str,

@@ -14,17 +14,19 @@ from proctor.core.errors import ProctorError
 
 COMMANDS = {
     "run": "run the installed evals from any folder, with pytest's arguments or a YAML run file",
-    "validate": "check a YAML run file, and print the pytest command that it means",
-    "env": "check the endpoint, engines, images and datasets",
+    "validate": "validate a YAML run file, and print the pytest command that it means",
+    "env": "try the endpoint, engines, images and datasets",
     "images": "build and list the sandbox images",
-    "audit": "check a saved run's gates and evidence again",
+    "audit": "work out a saved run's gates and evidence again",
+    "accept": "make a run the recording that an application's suite is replayed from",
+    "pack": "write a run as one file, whose rows open only with their dataset",
     "score": "score replies that were made elsewhere",
     "rescore": "score a saved run again, without calling the model",
     "report": "summarise runs as HTML, Markdown, CSV, JSONL, Parquet or ATIF",
     "compare": "test the difference between two runs or cells",
     "leaderboard": "rank models and harnesses, as Markdown, LaTeX, CSV or JSON",
     "merge": "join the shards of a run",
-    "export": "write an Agentic-MME run in the official layout",
+    "export": "write a run in the layout of its benchmark's official tools",
 }
 
 

@@ -7,18 +7,30 @@ from collections.abc import Iterator, Sequence
 
 from proctor.core.errors import ProctorError
 from proctor.core.files import to_json
-from proctor.report.figures import change, conclusion, estimate, number, p_value, printable, setting
 from proctor.report.text import WIDTH
 from proctor.results import stats
 from proctor.results.compare import (
     Comparison,
-    Flip,
+    FlippedTask,
     Results,
     Shift,
     between,
     compare,
     label,
     within,
+)
+from proctor.results.figures import (
+    cause_rows,
+    change,
+    conclusion,
+    estimate,
+    number,
+    p_value,
+    points,
+    printable,
+    setting,
+    span,
+    up_to,
 )
 from proctor.store import open_cells
 
@@ -64,19 +76,28 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _lines(found: Comparison, limit: int | None) -> Iterator[str]:
     size = max(len(found.a), len(found.b))
-    yield printable(f"A  {found.a:<{size}}  {estimate(found.accuracy_a, found.interval_a)}")
-    yield printable(f"B  {found.b:<{size}}  {estimate(found.accuracy_b, found.interval_b)}")
+    for side, name, low, high, interval in (
+        ("A", found.a, found.accuracy_a, found.upper_a, found.interval_a),
+        ("B", found.b, found.accuracy_b, found.upper_b, found.interval_b),
+    ):
+        figure = estimate(low, interval) if low == high else up_to(low, high)
+        yield printable(f"{side}  {name:<{size}}  {figure}")
     yield ""
     if found.paired:
         yield f"B - A: {change(found)}, over {found.paired:,} paired rows"
     for sentence in [conclusion(found, found.a, found.b), *found.notes]:
         yield from textwrap.wrap(printable(sentence), WIDTH, break_on_hyphens=False)
+    yield from _explanation(found, limit)
     for heading, shifts in (("Metrics", found.metrics), ("An attempt's mean", found.usage)):
         if shifts:
             yield f"\n{heading} (A -> B):"
             yield from (_shift(name, shift, found) for name, shift in shifts.items())
     yield ""
-    yield "Settings that differ (A -> B):" if found.settings else "The settings are the same."
+    yield (
+        "Settings that differ (A -> B):"
+        if found.settings
+        else "Proctor was given the same settings."
+    )
     for name, values in found.settings.items():
         yield printable(f"  {name}: {setting(*values)}")
     for heading, flips in (("Lost in B", found.lost), ("Gained in B", found.gained)):
@@ -85,6 +106,36 @@ def _lines(found: Comparison, limit: int | None) -> Iterator[str]:
             yield from map(_flip, flips[:limit])
             if limit and len(flips) > limit:
                 yield f"  and {len(flips) - limit:,} more; --all lists them"
+
+
+def _explanation(found: Comparison, limit: int | None) -> Iterator[str]:
+    def indented(text: str, by: int) -> list[str]:
+        margin = " " * by
+        return textwrap.wrap(
+            printable(text), WIDTH, initial_indent=margin, subsequent_indent=margin
+        )
+
+    if found.causes:
+        yield "\nThe gap by cause, in points:"
+    for cause in found.causes:
+        yield f"  {cause.points:>+6.1f}  {cause_rows(cause)}"
+        rows = (cause.lost if cause.points < 0 else cause.gained)[: limit and 3]
+        yield from indented(f"{cause.advice} See {', '.join(rows)}.", 10) if cause.advice else ()
+    ranked = sorted(found.categories.items(), key=lambda pair: -abs(pair[1].b - pair[1].a))
+    if ranked:
+        yield "\nBy category, in points:"
+    for name, shift in ranked[:limit]:
+        sure = ", significant" * (shift.p_value is not None and shift.p_value <= stats.ALPHA)
+        about = f"{printable(name)} {span(shift.interval, '+')}, {shift.paired:,} rows{sure}"
+        yield f"  {points(shift.b - shift.a, '+'):>6}  {about}"
+    for part in found.requests:
+        rows_read = f"{part.rows} of {part.of_rows} rows read"
+        task_id = printable(part.task_id)
+        yield f"\nThe requests differ in their {part.part} ({rows_read}), as in {task_id}:"
+        yield from (f"  {printable(line)}" for line in part.diff)
+    if said := [finding.message for finding in found.server] + found.server_notes:
+        yield "\nThe server:"
+        yield from indented(" ".join(said), 2)
 
 
 def _shift(name: str, shift: Shift, found: Comparison) -> str:
@@ -99,8 +150,10 @@ def _shift(name: str, shift: Shift, found: Comparison) -> str:
     )
 
 
-def _flip(flip: Flip) -> str:
-    if flip.score != tuple(c / n for c, n in zip(flip.correct, flip.scored, strict=True)):
+def _flip(flip: FlippedTask) -> str:
+    if any(
+        c / (n or 1) != s for c, n, s in zip(flip.correct, flip.scored, flip.score, strict=True)
+    ):
         before, after = map(number, flip.score)
     elif flip.scored == (1, 1):
         before, after = (printable(answer or "no answer", 22) for answer in flip.predicted)

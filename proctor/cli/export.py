@@ -1,12 +1,17 @@
-"""`proctor export`: write an Agentic-MME run in the official layout."""
+"""`proctor export`: write a run in the layout of its benchmark's own tools.
+
+An exporter is a module in the entry point group `proctor.exporters`, under its benchmark's name.
+It has `configure(parser)`, and `export(run, arguments)`, which returns the exit code.
+"""
 
 import argparse
 from pathlib import Path
 
-from proctor.agentic_mme.metrics import RULES
-from proctor.benchmarks.agentic_mme.export import Export
+from proctor.core import registry
 from proctor.core.errors import ProctorError
-from proctor.store import open_cells
+from proctor.report.saved_run import load_run
+from proctor.store import logprobs, open_cells
+from proctor.store.artifacts import AttemptFiles
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,39 +22,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         type=Path,
         default=Path("runs"),
-        help="the folder that gets MODE/MODEL/ and scores/ (default: %(default)s)",
+        help="the folder to write in (default: %(default)s)",
     )
     parser.add_argument(
-        "--rules", choices=RULES, default="official", help="whose scores (default: %(default)s)"
+        "--logprobs",
+        metavar="FOLDER",
+        type=Path,
+        help="write the logprobs of any benchmark there, as AlphaDiana's logprobs/ and "
+        "logprobs_int16/; of several cells, each gets a folder",
     )
-    parser.add_argument(
-        "--sample-index",
-        metavar="I",
-        type=int,
-        default=0,
-        help="which attempt at each task, from 0",
-    )
+    for name in registry.names("exporters"):
+        registry.load("exporters", name).configure(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    cells = [c for c in open_cells(arguments.run) if c.manifest.benchmark_name == "agentic_mme"]
-    if not cells:
+    if arguments.logprobs:
+        return _export_logprobs(arguments.run, arguments.logprobs)
+    run, known = load_run(arguments.run), registry.names("exporters")
+    names = sorted({manifest.benchmark_name for manifest in run.manifests}.intersection(known))
+    if not names:
         raise ProctorError(
-            f"{arguments.run} has no Agentic-MME cell. For other benchmarks, use `proctor report`."
+            f"{arguments.run} has no cell of a benchmark with a layout of its own "
+            f"({', '.join(known)}). For other benchmarks, use `proctor report`."
         )
-    exports = [Export(c, arguments.output, arguments.rules, arguments.sample_index) for c in cells]
-    folders = [export.folder for export in exports]
-    if shared := next((folder for folder in folders if folders.count(folder) > 1), None):
+    return max(int(registry.load("exporters", name).export(run, arguments)) for name in names)
+
+
+def _export_logprobs(run: str, output: Path) -> int:
+    written, cells = 0, open_cells(run)
+    for cell in cells:
+        if output.resolve().is_relative_to(cell.run_dir.resolve()):
+            raise ProctorError(
+                f"{output} is inside the run, which must not change. Give another folder."
+            )
+        for record in (record for record in cell.records() if record.logprob_files):
+            folder = cell.path.name if cells[1:] else "."
+            files = AttemptFiles(output, folder, record.task_id, record.sample_index)
+            floats, ints = (output / files.sidecar(n) for n in ("logprobs", "logprobs_int16"))
+            logprobs.write_sidecars(logprobs.of_record(cell.run_dir, record), floats, ints)
+            written += 1
+    if not written:
         raise ProctorError(
-            f"Several cells would go to {shared}. Export one cell's folder at a time."
+            f"{run} has no logprobs. Its provider gave none, or none were asked for."
         )
-    for export in exports:
-        export.check()
-    complete = True
-    for export in exports:
-        written, planned = export.write(), export.cell.manifest.expected_task_count
-        print(f"{export.folder}: {written} of {planned} tasks; scores in {export.score_file}")
-        complete &= written == planned
-    if not complete:
-        print("Tasks without a score were left out. Resume the run, then export it again.")
-    return int(not complete)
+    print(f"Wrote the logprobs of {written:,} attempts to {output}.")
+    return 0

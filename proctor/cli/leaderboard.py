@@ -7,10 +7,10 @@ from pathlib import Path
 from proctor.core.errors import ProctorError
 from proctor.report.exports import output
 from proctor.report.leaderboard import FORMATS
+from proctor.report.saved_run import cells_of, digests
 from proctor.results.compare import Results
-from proctor.results.leaderboard import Source, build
-from proctor.results.runs import cells_of, digests
-from proctor.results.summary import summarize
+from proctor.results.leaderboard import SummarizedCell, build
+from proctor.results.summary import BREAKDOWNS, summarize
 from proctor.store import Cell
 
 _BY_SUFFIX = {".tex": "latex", ".csv": "csv", ".json": "json"}
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="show and average only this benchmark; repeatable",
     )
+    parser.add_argument("--by", choices=BREAKDOWNS, help="add a column for each such group of rows")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -38,16 +39,18 @@ def main(arguments: argparse.Namespace) -> int:
     path = arguments.output
     kind = arguments.format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "markdown")
     with output(path) as file:
-        board = build([_read(cell) for cell in cells], digests(cells))
+        board = build([_read(cell) for cell in cells], digests(cells), arguments.by or "")
+        if arguments.by and not any(s.groups for e in board.entries for s in e.scores.values()):
+            raise ProctorError(f"No row has a {arguments.by}. Leave out --by, or choose another.")
         # Without the byte-order mark Excel reads a UTF-8 file as a local code page.
         encoding = "utf-8-sig" if path and kind == "csv" else "utf-8"
         file.write(FORMATS[kind](board).encode(encoding, "replace"))
     return 0
 
 
-def _read(cell: Cell) -> Source:
+def _read(cell: Cell) -> SummarizedCell:
     results = Results(cell)
-    return Source(summarize(cell, each=results.add), results)
+    return SummarizedCell(summarize(cell, each=results.add), results)
 
 
 def _chosen(cells: Sequence[Cell], names: Sequence[str]) -> list[Cell]:

@@ -1,28 +1,28 @@
 """`proctor report`: one or more runs as a page, as Markdown, or as a table of rows."""
 
 import argparse
+import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from proctor.checks import thresholds
 from proctor.core.errors import ProctorError
 from proctor.core.record import Record
 from proctor.core.summary import Summary
 from proctor.options import Options, add_arguments, number
 from proctor.options.prices import OF_JUDGE, OF_MODEL
 from proctor.report import atif, exports, text
-from proctor.report.figures import printable
-from proctor.results import cost
-from proctor.results.runs import cells_of, digests
+from proctor.report.saved_run import cells_of, digests
+from proctor.results import cost, thresholds
+from proctor.results.figures import printable
 from proctor.results.summary import RunGate, summarize
 from proctor.store import Cell
 
-_FORMATS = {
+FORMATS = {
     "html": "the page (default: report.html in the last run, if no other file is asked for)",
     "markdown": "the summary as Markdown",
     "csv": "a row for each attempt, safe to open in a spreadsheet",
@@ -33,8 +33,13 @@ _FORMATS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A PATH of - means standard output."
-    parser.add_argument("runs", metavar="RUN", nargs="+", help="a run's folder or id, or a cell")
-    for name, meaning in _FORMATS.items():
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help="a run's folder or id, a cell or a pack"
+    )
+    parser.add_argument(
+        "--data", metavar="BENCHMARK=SOURCE", action="append", help="opens the rows of a pack"
+    )
+    for name, meaning in FORMATS.items():
         parser.add_argument(f"--{name}", metavar="PATH", help=meaning)
     parser.add_argument(
         "--atif", metavar="DIR", type=Path, help="a folder for each attempt's trajectory as ATIF"
@@ -57,29 +62,42 @@ def _megabytes(given: str) -> float:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    cells, options = cells_of(arguments.runs), Options.from_arguments(arguments)
+    runs = [_opened(run, arguments.data) for run in arguments.runs]
+    cells, options = cells_of(runs), Options.from_arguments(arguments)
     for cell in cells:
         cost.reprice(cell.manifest, options)
-    targets = _targets(arguments, cells[-1].run_dir)
+    packed = Path(arguments.runs[-1]).is_file()
+    targets = _targets(arguments, Path() if packed else cells[-1].run_dir)
     with ExitStack() as stack:
         # Every file is opened first, so that a bad path fails before the long part.
         files = {name: stack.enter_context(exports.output(to)) for name, to in targets.items()}
-        readers: list[Callable[[Cell, Record], None]] = [
-            stack.enter_context(exports.rows_to(name, files[name]))
-            for name in exports.FORMATS
-            if name in files
+        writers = [
+            stack.enter_context(to(files[n])) for n, to in exports.FORMATS.items() if n in files
         ]
         if arguments.atif:
             arguments.atif.mkdir(parents=True, exist_ok=True)
-            readers.append(partial(atif.write, arguments.atif))
         if "html" in files:
             from proctor.report.html import Page
 
             page = stack.enter_context(Page(cells, targets["html"], arguments.image_budget))
-            readers.append(page.add)
-        summaries = [summarize(cell, each=partial(_show, readers, cell)) for cell in cells]
+
+        seen: dict[Path, set[tuple[str, int]]] = {cell.path: set() for cell in cells}
+
+        def export(cell: Cell, record: Record) -> None:
+            seen[cell.path].add((record.task_id, record.sample_index))
+            for write in writers:
+                write(exports.flat(cell, record))
+            if arguments.atif:
+                atif.write(arguments.atif, cell, record)
+            if "html" in files:
+                page.add(cell, record)
+
+        summaries = [summarize(cell, each=partial(export, cell)) for cell in cells]
+        for cell, write in itertools.product(cells, writers):
+            for row in exports.pending(cell, seen[cell.path]):
+                write(row)
         gates = _gates(cells, summaries)
-        sealed = digests(cells)
+        sealed = digests(cells) | _stated_digests(arguments.runs)
         if "markdown" in files:
             files["markdown"].write(text.markdown(summaries, gates, sealed).encode())
         remarks = page.write(files["html"], summaries, gates, sealed) if "html" in files else []
@@ -91,14 +109,26 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show(readers: Sequence[Callable[[Cell, Record], None]], cell: Cell, record: Record) -> None:
-    for reader in readers:
-        reader(cell, record)
+def _opened(run: str, data: list[str] | None) -> str | Path:
+    if not Path(run).is_file():
+        return run
+    from proctor.audit import pack, rows
+
+    return pack.unpack(Path(run), partial(rows.tasks_of, data) if data else None)
+
+
+def _stated_digests(runs: Sequence[str]) -> dict[str, str]:
+    """A pack that is opened without its dataset lacks the files that its digest covers."""
+    if not (packs := [Path(run) for run in runs if Path(run).is_file()]):
+        return {}
+    from proctor.audit.pack import contents
+
+    return {found.run_id: found.digest for found in map(contents, packs)}
 
 
 def _targets(arguments: argparse.Namespace, run_dir: Path) -> dict[str, Path | None]:
     """Where each format goes. None is standard output."""
-    given = {name: path for name in _FORMATS if (path := getattr(arguments, name)) is not None}
+    given = {name: path for name in FORMATS if (path := getattr(arguments, name)) is not None}
     targets = {name: None if to == "-" else Path(to).expanduser() for name, to in given.items()}
     if len({path and path.resolve() for path in targets.values()}) < len(targets):
         raise ProctorError("Two formats would go to the same place. Give each a path of its own.")

@@ -2,8 +2,6 @@
 
 import argparse
 import asyncio
-import json
-from collections.abc import Iterator
 from functools import cache
 
 from msgspec.structs import replace
@@ -15,12 +13,11 @@ from proctor.core.errors import ProctorError, ScorerError
 from proctor.core.record import Record
 from proctor.options import Options, add_arguments
 from proctor.options.model import JUDGE_PROTOCOL, MAX_RETRIES
-from proctor.options.run import CONCURRENCY, DEFAULT_CONCURRENCY
 from proctor.results.dashboard import Dashboard
 from proctor.results.summary import write_summary
-from proctor.results.verdicts import scorable, score_record, scorer_for, scoring_key
-from proctor.store import Cell, digest, locked, open_cells
-from proctor.witness.judge import Judges
+from proctor.results.verdicts import INTERRUPTED, score_again, score_record, scorer_for
+from proctor.store import Cell, digest, locked, open_cells, replaced, settings
+from proctor.witness.witness import Witness
 
 _KEPT = [
     option
@@ -40,6 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     given = Options.from_arguments(arguments)
     run_dir = open_cells(arguments.run)[0].run_dir
     with locked(run_dir):
+        digest.require_intact(run_dir)
         # Every cell is checked before any is changed.
         plans = [_Rescoring(cell, arguments.scorer, given) for cell in open_cells(arguments.run)]
         digest.unseal(run_dir)
@@ -53,32 +51,26 @@ def main(arguments: argparse.Namespace) -> int:
 
 class _Rescoring:
     def __init__(self, cell: Cell, scorer_name: str, given: Options) -> None:
-        self.cell, self.options = cell, _with_saved_settings(given, cell)
+        # The run's tolerances and judge hold, unless the command line gives others.
+        self.cell, self.options = cell, settings.with_saved(given, cell.manifest, _KEPT)
         self.scorer = _scorer(cell, scorer_name, self.options)
-        self.judges = _judges(cell, self.options)
+        self.witness = _witness(cell, self.options)
         self.load = cache(lambda name: load_scorer(name, self.options))
-        self.scorers = [self.scorer]
-        for record in cell.records():
-            if (own := scorer_for(record, self.scorer, self.load)) not in self.scorers:
-                self.scorers.append(own)
+        used = (self.scorer, *filter(None, map(self._scorer_of, cell.records())))
+        self.scorers = list({id(scorer): scorer for scorer in used}.values())
         self.rescored = self.changed = self.failed = 0
         self.overdue: list[Record] = []
         """Failures whose files still hold the verdict of another scorer."""
 
     async def run(self) -> int:
         """Returns the number of records that could not be scored."""
-        records = filter(scorable, self.cell.records())
-        count = self.options[CONCURRENCY] or DEFAULT_CONCURRENCY
-        workers = [asyncio.create_task(self._work(records)) for _ in range(count)]
         try:
-            await asyncio.gather(*workers)
+            await score_again(self.cell, self._scorer_of, self.witness, self.options, self._save)
+            await self._score_first_tries()
         finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
             for scorer in self.scorers:
                 await scorer.close()
-            await self.judges.close()
+            await self.witness.close()
             # Old verdicts stand while the cell has no new one. One figure never mixes the two.
             for record in self.overdue if self.rescored else ():
                 self.cell.save(record)
@@ -97,38 +89,41 @@ class _Rescoring:
             print("\n".join([f"{tally}.", *terminal([summary])]))
         return self.failed
 
-    async def _work(self, records: Iterator[Record]) -> None:
-        for record in records:
-            before, scorer = _shown(record), scorer_for(record, self.scorer, self.load)
-            key = scoring_key(scorer, self.judges, self.options)
-            foreign = record.scored and record.facts.get("scoring_key") != key
-            error = await self._score(record, scorer)
-            name = f"{self.cell.name} {record.task_id}"
-            name += f" sample {record.sample_index}" if record.num_samples > 1 else ""
-            if error and error.permanent:
-                raise error
-            if error:
-                self.failed += 1
-                self.overdue += [record] if foreign else []
-                print(f"{name}: {error}")
-            else:
-                self.rescored += 1
-                if _shown(record) != before:
-                    self.changed += 1
-                    print(f"{name}: {before} -> {_shown(record)}")
+    async def _score_first_tries(self) -> None:
+        """Renew the verdicts of the replaced attempts on which first-try accuracy rests."""
+        run_dir = self.cell.run_dir
+        for record in self.cell.records() if self.rescored else ():
+            earlier = next((one for one in record.earlier_attempts if one.answered), None)
+            first = replaced.read(self.cell, earlier) if earlier else None
+            if earlier and first and (scorer := self._scorer_of(first)):
+                first.wire_log = ""  # Its log now belongs to the attempt that replaced it.
+                await score_record(first, scorer, self.witness, run_dir, self.options)
+                earlier.score, earlier.score_status = first.score, first.score_status
+                self.cell.save(record)
 
-    async def _score(self, record: Record, scorer: Scorer) -> ScorerError | None:
-        """Score and save the record. If that fails, its file keeps the verdict that it had."""
-        kept = replace(
-            record, metadata=dict(record.metadata), earlier_verdicts=list(record.earlier_verdicts)
-        )
-        try:
-            error = await score_record(record, scorer, self.judges, self.cell.run_dir, self.options)
-            kept = kept if error and (kept.scored or error.permanent) else record
-            return error
-        finally:
-            # Calls to the judge are paid for and logged, whatever came of them.
-            self.cell.save(replace(kept, **{name: getattr(record, name) for name in _LOG_FIELDS}))
+    def _scorer_of(self, record: Record) -> Scorer | None:
+        return scorer_for(record, self.scorer, self.load) if record.scorable else None
+
+    def _save(self, saved: Record, fresh: Record, error: ScorerError | None) -> None:
+        """Save the new verdict. If there is none, the file keeps the verdict that it had."""
+        stopped = error and (error.permanent or error.reason == INTERRUPTED)
+        kept = saved if stopped or (error and saved.scored) else fresh
+        # Calls to the judge are paid for and logged, whatever came of them.
+        self.cell.save(replace(kept, **{name: getattr(fresh, name) for name in _LOG_FIELDS}))
+        name = f"{self.cell.name} {saved.task_id}"
+        name += f" sample {saved.sample_index}" if saved.num_samples > 1 else ""
+        if error is None:
+            self.rescored += 1
+            if _outcome(fresh) != _outcome(saved):
+                self.changed += 1
+                print(f"{name}: {_shown(saved)} -> {_shown(fresh)}")
+        elif error.permanent:
+            raise error
+        elif not stopped:
+            self.failed += 1
+            if saved.scored and saved.facts.get("scoring_key") != fresh.facts["scoring_key"]:
+                self.overdue.append(fresh)
+            print(f"{name}: {error}")
 
     def _save_settings(self) -> None:
         if self.rescored:
@@ -140,6 +135,10 @@ class _Rescoring:
             self.cell.save_manifest()
 
 
+def _outcome(record: Record) -> tuple[object, ...]:
+    return record.score, record.correct, bool(record.score_metadata.get("undecided"))
+
+
 def _shown(record: Record) -> str:
     if not record.scored:
         return record.score_status
@@ -148,17 +147,6 @@ def _shown(record: Record) -> str:
     if record.score not in (0, 1):
         verdict = f"{record.score:.3g}"
     return f"{verdict} ({'no answer' if record.predicted is None else repr(record.predicted[:60])})"
-
-
-def _with_saved_settings(given: Options, cell: Cell) -> Options:
-    """The run's tolerances and judge hold, unless the command line gives others."""
-    saved = {
-        option.key: value if isinstance(value, str) else json.dumps(value)
-        for option in _KEPT
-        if option not in given
-        and (value := cell.manifest.settings.get(option.key)) not in (None, "")
-    }
-    return given.replace(**saved)
 
 
 def _scorer(cell: Cell, name: str, options: Options) -> Scorer:
@@ -181,9 +169,9 @@ def _scorer(cell: Cell, name: str, options: Options) -> Scorer:
     return load_scorer(name or own, options)
 
 
-def _judges(cell: Cell, options: Options) -> Judges:
+def _witness(cell: Cell, options: Options) -> Witness:
     try:
-        return Judges(options)
+        return Witness(options)
     except ProctorError as error:
         raise ProctorError(
             f"{cell.name} has a judge, and a run keeps no addresses. {error} "

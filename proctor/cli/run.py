@@ -2,12 +2,13 @@
 
 import argparse
 import glob
-import importlib.util
 import os
 import re
 import shlex
 import sys
+import textwrap
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,18 @@ from proctor.options import add_arguments, declared, installed, long_spelling, s
 
 _SUITES = ("evals", "smokes")
 _INI_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_FIRST_RUN = """\
+A first run needs only these:
+  -k BENCHMARK       what to run, such as mmmu_pro, or custom for your own file
+  --data SOURCE      `sample` for a few built-in rows, or a file
+  --model NAME       the model, or set OPENAI_MODEL_NAME
+  --base-url URL     its server, or set OPENAI_BASE_URL; the key is $OPENAI_API_KEY
+  --run-id NAME      the folder in results/; give it again to resume
+  --dry-run          show a prompt and the cost, and send nothing
+
+This runs the installed evals, the readiness tests or your own tests with
+pytest, which takes its usual options too. A run file comes first; only after
+one does -o set that file's keys."""
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -24,7 +37,7 @@ def run(arguments: Sequence[str]) -> int:
         print(_help())
         return 0
     if not (arguments and re.fullmatch(r"[^-].*\.ya?ml", arguments[0], re.IGNORECASE)):
-        return run_pytest(arguments, typed)
+        return _run_pytest(arguments, typed)
     from proctor.cli.runfile import split_overrides, translate
 
     overrides, more = split_overrides(arguments[1:])
@@ -33,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
         print(f"note: {note}", file=sys.stderr)
     print(translation.command(), flush=True)
     os.environ.update(translation.environment)
-    return run_pytest(translation.arguments, typed)
+    return _run_pytest(translation.arguments, typed)
 
 
 def _help() -> str:
@@ -41,24 +54,26 @@ def _help() -> str:
         prog="proctor run",
         usage="proctor run [smokes | PATH] [-k BENCHMARK] [-n WORKERS] [options]\n"
         "       proctor run FILE.yaml [-o KEY=VALUE]... [options]",
-        description="Run the installed evals, the readiness gate or your own tests with pytest, "
-        "which takes its usual options too. A run file comes first; only after one does -o set "
-        "that file's keys.",
+        description=_FIRST_RUN,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     for number, (title, members) in enumerate(sections(declared()).items()):
-        add_arguments(parser.add_argument_group(title, None if number else installed()), members)
+        add_arguments(
+            parser.add_argument_group(title, None if number else textwrap.fill(installed(), 76)),
+            members,
+        )
     return parser.format_help()
 
 
-def run_pytest(arguments: Sequence[str], typed: Sequence[str]) -> int:
+def _run_pytest(arguments: Sequence[str], typed: Sequence[str]) -> int:
     """With no path, it runs the installed evals. A first argument such as `smokes` or
     `evals/test_hle.py` names the installed one, unless this folder has its own.
     """
     words = _with_long_spellings(arguments)
     first = Path(words[0]).parts if words else ()
     if first and first[0] in _SUITES and not Path(first[0]).exists():
-        words[0] = str(_installed(first[0]).joinpath(*first[1:]))
-    words[:0] = ["-o", f"testpaths={shlex.quote(glob.escape(str(_installed('evals'))))}"]
+        words[0] = str(files(f"proctor.{first[0]}").joinpath(*first[1:]))
+    words[:0] = ["-o", f"testpaths={shlex.quote(glob.escape(str(files('proctor.evals'))))}"]
     # pytest would look for its settings beside the installed evals, not in the user's folder.
     here = Path.cwd()
     ini = next(filter(Path.is_file, (here / name for name in _INI_FILES)), None)
@@ -78,13 +93,6 @@ def _with_long_spellings(arguments: Sequence[str]) -> list[str]:
             word = long_spelling(word) + ("" if value is None else f"={value}")
         words.append(word)
     return words
-
-
-def _installed(suite: str) -> Path:
-    spec = importlib.util.find_spec(f"proctor.{suite}")
-    assert spec is not None
-    assert spec.origin is not None
-    return Path(spec.origin).parent
 
 
 class _Typed:

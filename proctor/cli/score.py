@@ -1,7 +1,5 @@
 """`proctor score`: verdicts on replies that were made elsewhere."""
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import shutil
@@ -22,7 +20,9 @@ from proctor.data.tables import Table, cell_text, read_table
 from proctor.data.values import parse_options
 from proctor.options import Options, add_arguments, declared
 from proctor.options.run import CONCURRENCY, DEFAULT_CONCURRENCY, SCORER
-from proctor.witness.judge import JUDGE_OPTIONS, Judges
+from proctor.results.verdicts import ask_scorer
+from proctor.witness.judge import JUDGE_OPTIONS
+from proctor.witness.witness import Witness
 
 _SHAPING = [option for option in declared() if option.affects == "scoring" and option is not SCORER]
 SCORING_OPTIONS = tuple({o.key: o for o in (*_SHAPING, *JUDGE_OPTIONS, CONCURRENCY)}.values())
@@ -102,10 +102,7 @@ def _submissions(table: Table) -> Iterator[tuple[Json, Submission]]:
     for index, row in enumerate(table.scan(keys.values())):
         texts, name = {}, "options"
         try:
-            cell = row.get(keys[name])
-            # MMMU-Pro has a row that other tools read as having a single option.
-            lone = isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], str)
-            choices = (cell[0],) if cell and lone else parse_options(cell)
+            choices = parse_options(row.get(keys[name]), lone=True)
             for name in ("response", "question"):
                 texts[name] = cell_text(row.get(keys[name]))
             given = row.get(keys[name := "reference"])
@@ -135,7 +132,7 @@ def _submissions(table: Table) -> Iterator[tuple[Json, Submission]]:
 async def _print_verdicts(
     submissions: list[tuple[Json, Submission]], scorer: Scorer, options: Options
 ) -> Counter[str]:
-    judges, counts = Judges(options), Counter[str]()
+    witness, counts = Witness(options), Counter[str]()
     window = options[CONCURRENCY] or DEFAULT_CONCURRENCY
     running: deque[asyncio.Task[Json]] = deque()
 
@@ -148,7 +145,7 @@ async def _print_verdicts(
 
     try:
         for label, submission in submissions:
-            judged = replace(submission, judge=judges.judge())
+            judged = replace(submission, judge=witness.unlogged_judge())
             running.append(asyncio.create_task(_line(label, judged, scorer)))
             await print_until(window - 1)
         await print_until(0)
@@ -157,19 +154,17 @@ async def _print_verdicts(
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
         await scorer.close()
-        await judges.close()
+        await witness.close()
     sys.stdout.buffer.flush()
     return counts
 
 
 async def _line(label: Json, submission: Submission, scorer: Scorer) -> Json:
-    try:
-        verdict = await scorer.score(submission)
-    except Exception as error:  # A scorer may be anyone's code.
-        if isinstance(error, ScorerError) and error.permanent:
-            raise
-        kind = "" if isinstance(error, ScorerError) else f"{type(error).__name__}: "
-        message = redact_text(f"{kind}{error}")
+    verdict = await ask_scorer(scorer, submission)
+    if isinstance(verdict, ScorerError):
+        if verdict.permanent:
+            raise verdict
+        message = redact_text(str(verdict))
         failed = {"predicted": None, "correct": None, "method": "scorer_error", "reason": message}
         return label | failed | {"undecided": False, "error": message}
     known = submission.reference is not None or not scorer.needs_reference

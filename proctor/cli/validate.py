@@ -1,16 +1,14 @@
 """`proctor validate FILE.yaml`: check a run file without calling a model or the hub."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path
 
 from proctor.cli.runfile import translate
 from proctor.core import registry
+from proctor.data import datasets
 from proctor.data.hub import is_hub_id
 from proctor.options.run import HARNESS, SCORER
-from proctor.run import datasets
 from proctor.run.components import Components
 
 

@@ -21,6 +21,10 @@ REWARDS = "/logs/verifier"
 REPLY = "/logs/agent/reply.txt"
 ARTIFACTS = "/logs/artifacts"
 
+RUNNER = Path(__file__).with_name("check_runner.py")
+# The runner is no part of a task, so this stands for it in a fingerprint whatever its version.
+_RUNNER_MARK = ("1a879fde8f64355ab719c756bc491a14dcfaf674c03d006f36ef5026cfad04e2", False)
+
 
 class _Fingerprinted:
     def fingerprint(self) -> str:
@@ -68,11 +72,13 @@ class Environment(_Fingerprinted):
     memory: int | None = None
     """In bytes."""
     network: bool | None = None
-    """False keeps the network off even with `--sandbox-network`. True never opens it."""
+    """False keeps the network off whatever the run allows. True never opens it."""
     healthcheck: Healthcheck | None = None
     build_timeout: float = 1800.0
     unsupported: Sequence[str] = ()
     """What the task needs and Proctor cannot give. Its attempts are errors that name these."""
+    hosts: Sequence[str] | None = field(default=None, compare=False)
+    """The only hosts that the harness may reach, of those that `--allow-host` names."""
 
     def __post_init__(self) -> None:
         if self.build is not None:
@@ -105,8 +111,8 @@ class Collect:
 class Check(_Fingerprinted):
     """A shell command that decides the score, once the harness has ended. No harness sees it.
 
-    It starts in the working folder. Exit code 0 scores 1, and 126 or 127 is an error, since a
-    shell gives those for a command that cannot run. Any other scores 0.
+    It starts in the working folder. Exit code 0 scores 1, and any other 0. A check that runs out
+    of time or cannot start (126 or 127) is an error if it does so without the solution too.
     """
 
     command: str
@@ -117,7 +123,7 @@ class Check(_Fingerprinted):
     solution: Solution | str | None = None
     """The reference, for `oracle` and the leak gate. A text is the content of `reply_file`."""
     timeout: float = 600.0
-    """A check that takes longer gives no result, which is an error."""
+    """A check that takes longer gives no verdict."""
     reward_file: bool = False
     """The score is read from /logs/verifier/reward.json or reward.txt, not from the exit code."""
     user: str = ""
@@ -129,6 +135,8 @@ class Check(_Fingerprinted):
     """The files and folders that are copied to that machine, each with any patterns to skip."""
     collect: Sequence[Collect] = ()
     """Run in the harness's machine once it has ended, before anything is copied."""
+    hosts: Sequence[str] | None = field(default=None, compare=False)
+    """As an environment's `hosts`, for the check. By default its environment's rule holds."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.command, str) or not self.command.strip():
@@ -139,13 +147,12 @@ class Check(_Fingerprinted):
 
     @classmethod
     def python(cls, source: str, *, seconds: int = 10, **settings: Any) -> Check:
-        """Python code that scores 1 if it runs to its end, and then its `test_*` functions do.
+        """Python code that scores 1 if it runs to its end, and then all its tests pass.
 
         It can import from the working folder. Leaving early earns nothing, whatever the exit
         code. So does using more than `seconds` of CPU time, or six times that on the clock.
         """
-        runner = Path(__file__).with_name("check_runner.py")
-        files = {"check.py": source, "runner.py": runner, **settings.pop("files", {})}
+        files = {"check.py": source, "runner.py": RUNNER, **settings.pop("files", {})}
         settings.setdefault("timeout", 6.0 * seconds + 120)
         command = f"python3 -I -B {TESTS}/runner.py {TESTS}/check.py {seconds:d}"
         return cls(command, files, **settings)
@@ -170,6 +177,8 @@ class CheckResult(Struct, kw_only=True):
     rewards: dict[str, float] = {}
     """Each figure of reward.json, by name."""
     command: str = ""
+    broken_by_solution: str = ""
+    """Why it gave no verdict, although it gave one on the untouched environment. That scores 0."""
     exit_code: int | None = None
     seconds: float = 0.0
     output: str = ""
@@ -211,7 +220,9 @@ def content_digest(value: object) -> str:
 def _content(value: object) -> object:
     if dataclasses.is_dataclass(value):
         # Defaults are left out, so that a new field keeps the fingerprints of saved runs.
-        given = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
+        given = (
+            (each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.compare
+        )
         return [(f.name, _content(v)) for f, v in given if v != f.default and v != {}]
     if isinstance(value, Mapping):
         return sorted((name, _content(item)) for name, item in value.items())
@@ -219,6 +230,8 @@ def _content(value: object) -> object:
         return [_content(item) for item in value]
     if not isinstance(value, Path):
         return value
+    if value == RUNNER:
+        return _RUNNER_MARK
     if value.is_dir():
         return [
             (path.name, str(path.readlink()) if path.is_symlink() else _content(path))

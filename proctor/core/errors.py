@@ -1,8 +1,11 @@
 """The errors that Proctor explains instead of showing a traceback."""
 
 import errno
+from pathlib import Path
 
 from proctor.core.record import Status
+
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EMFILE, errno.ENFILE)
 
 
 class ProctorError(Exception):
@@ -22,6 +25,8 @@ class AttemptError(ProctorError):
 
     status: Status = "runtime_error"
     default_reason: str = "runtime_error"
+    body = ""
+    """What the provider sent with its error."""
 
     def __init__(self, message: str, *, reason: str = "", permanent: bool = False) -> None:
         super().__init__(message)
@@ -80,3 +85,11 @@ def cannot_write(error: OSError) -> AttemptError:
         reason="cannot_write",
         permanent=True,
     )
+
+
+def as_fault(error: OSError, run_dir: Path) -> AttemptError:
+    """Trouble with the run's own files stops the run. Any other is an error of one row."""
+    in_run = isinstance(error.filename, str) and Path(error.filename).is_relative_to(run_dir)
+    if in_run or error.errno in _OUT_OF_ROOM:
+        return cannot_write(error)
+    return AttemptError(f"The attempt broke on {type(error).__name__}: {error}. Resume the run.")

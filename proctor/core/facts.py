@@ -8,6 +8,8 @@ class Facts(TypedDict, total=False):
 
     sample_data: bool
     """Whether the row comes from a built-in sample."""
+    hosts: list[str]
+    """The hosts that its sandboxes reached, of those in `Record.connections`."""
     transport: str
     """How the harness reached its agent, such as `in_process`."""
     num_attachments: int
@@ -52,18 +54,26 @@ class Facts(TypedDict, total=False):
     """Why there is no answer to score, such as `max_tokens`. The attempt then scores 0."""
     ran_out_of: str
     """The budget that ended an attempt whose work a check then scored, such as `timeout`."""
+    limit: float
+    """The size of the budget that ended the attempt. A resume with a larger one carries it on."""
     no_model: bool
     """The harness calls no model, so no gate asks for a provider's reply."""
+    no_call: bool
+    """A user's harness answered this row without a model, as from a cache or a filter."""
+    recorded_score: float
+    """In a replay, what the recorded attempt scored against the same reference."""
+    judged_in_full: bool
+    """A user's harness drove the conversation, so a judge is shown all of it."""
     saw_answers: bool
     """The harness was handed the reference and the check."""
     replay_differences: list[str]
     """Where an agent's requests differed from those that a replay matched them with."""
-    harness_code: str
-    """A digest of the harness's source."""
+    calls_given: int
+    """How many of the trajectory's tool calls came with the task, as earlier turns."""
     row_scorer: str
     """The name of the scorer that the row chose for itself."""
-    scorer_code: str
-    """A digest of the scorer's source."""
+    answer_backed: bool
+    """Whether some reply gives the scored answer too. Only for an answer that is no whole reply."""
     failure_reason: str | None
     """The reason for an error or a forfeit, or `no_answer` if the scorer found none."""
     scoring_key: str

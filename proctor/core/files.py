@@ -1,10 +1,11 @@
 """Writing strict JSON and other files so that a crash never leaves half of one."""
 
-from __future__ import annotations
-
+import atexit
 import hashlib
 import os
 import re
+import shutil
+import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,6 +41,13 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise
 
 
+def scratch_folder() -> Path:
+    """A new private folder that lasts as long as this process."""
+    folder = tempfile.mkdtemp(prefix="proctor-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
 def whole_characters(text: str) -> str:
     """The text with U+FFFD for each lone surrogate, which could be neither sent nor saved."""
     if text.isascii():
@@ -68,6 +76,7 @@ def to_json(value: object) -> bytes:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Replace the file in one step, making its folder if need be."""
     write_atomically(path, to_json(value))
 
 

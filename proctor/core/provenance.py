@@ -1,9 +1,13 @@
 """How a record's question and answer relate to the texts that crossed the wire."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 from proctor.core.record import Exchange, Record
 from proctor.core.redaction import redact_text
+
+# What stands for a turn's images and tool calls, which are not sent as text.
+_MARKS = re.compile(r"(?s)(?:^|\n)\[(?:image\]|calls \S+ with ).*")
 
 
 def answer_source(answer: str, replies: Iterable[str]) -> str:
@@ -12,6 +16,26 @@ def answer_source(answer: str, replies: Iterable[str]) -> str:
     if answer in texts:
         return "reply"
     return "part" if any(answer in text for text in texts) else "harness"
+
+
+def doubts(record: Record) -> Iterator[str]:
+    """Why a scored record does not prove its score, by its own account."""
+    facts = record.facts
+    if "text" in record.lacks:
+        yield "the pack was opened without its dataset"
+    elif facts.get("saw_answers"):
+        yield "the harness was given the answers"
+    elif not any(exchange.completed for exchange in record.exchanges):
+        if record.score or not (facts.get("no_model") or record.exchanges):
+            yield "no model was asked"
+    elif not record.wire_log:
+        yield "the record has no wire log"
+    elif facts.get("question_sent") is False:
+        yield "the harness did not send the task's own words"
+    elif not facts.get("answer_backed", facts.get("answer_source") != "harness"):
+        yield "no reply gives the answer that the harness gave"
+    if facts.get("network") and facts.get("isolated"):
+        yield "the sandbox had an unlogged network"
 
 
 def for_image_proof(record: Record) -> list[Exchange]:
@@ -23,7 +47,8 @@ def for_image_proof(record: Record) -> list[Exchange]:
 
 def question_of(record: Record) -> list[str]:
     """The texts that the task puts to the model."""
-    return [record.problem, *(str(turn.get("content", "")) for turn in record.earlier_turns)]
+    earlier = (str(turn.get("content", "")) for turn in record.earlier_turns)
+    return [record.problem, *(_MARKS.sub("", text) for text in earlier)]
 
 
 def was_sent(wanted: Iterable[str], messages: Iterable[str]) -> bool:

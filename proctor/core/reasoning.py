@@ -28,3 +28,8 @@ def split_reasoning(content: str) -> tuple[str, str]:
     if not thoughts:
         return "", content
     return OPENING.sub("", "\n".join(thoughts)).strip(), "\n".join(kept).strip()
+
+
+def strip_reasoning(content: str) -> str:
+    """The text to read an answer from. It ends at any block that is never closed."""
+    return OPENING.split(split_reasoning(content)[1], maxsplit=1)[0]

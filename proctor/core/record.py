@@ -1,7 +1,7 @@
 """The saved formats: a record per attempt and a manifest per cell. See docs/records.md.
 
-Every path in them is relative to the run's folder. A new field needs a default, so that older
-files still load; any other change needs a new FORMAT_VERSION and a migration.
+Every path in them is relative to the run's folder. A change needs a new FORMAT_VERSION and a step
+in store/old_runs.py, unless it adds a field whose default is true of every stored run.
 """
 
 from __future__ import annotations
@@ -14,12 +14,19 @@ from msgspec import Struct, field
 from proctor.core.check import CheckResult
 from proctor.core.facts import Facts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Json = dict[str, Any]
 Status = Literal[
-    "valid_scored", "provider_error", "agent_error", "runtime_error", "scorer_error", "audit_failed"
+    "valid_scored",
+    "not_scored",
+    "provider_error",
+    "agent_error",
+    "runtime_error",
+    "scorer_error",
+    "audit_failed",
 ]
+"""`not_scored` is a sound attempt that its scorer has not seen yet."""
 
 
 def now() -> str:
@@ -38,6 +45,13 @@ class Usage(Struct, kw_only=True):
     cache_write_tokens: int | None = None
     """The part of `prompt_tokens` that was written to it."""
     cost: float | None = None
+
+    @property
+    def output_tokens(self) -> int | None:
+        """All that the model wrote. Some providers count its thinking only in the total."""
+        if self.total_tokens is None or self.prompt_tokens is None:
+            return self.completion_tokens
+        return max(self.completion_tokens or 0, self.total_tokens - self.prompt_tokens)
 
     def __add__(self, other: Usage) -> Usage:
         total = Usage()
@@ -68,7 +82,10 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     arguments: Json = {}
     images: list[str] = []
     """Paths of the images that this step showed or made."""
-    failed: bool = False
+    failed: bool | None = None
+    """For a tool's result, whether the tool failed. None where that is unknown."""
+    invalid: bool = False
+    """For a call, that no such tool was offered, or that its arguments do not fit."""
     conversation: int = 0
     """Which of the attempt's conversations it belongs to, in the order in which they began."""
     model: str = ""
@@ -98,6 +115,8 @@ class Exchange(Struct, kw_only=True):
     seconds: float = 0.0
     helper: str = ""
     """The name of the helper model that was asked. Empty for the evaluated one."""
+    app_model: str = ""
+    """The name of the model that an application's own client asked for."""
     protocol: str = "chat"
     """What the provider was spoken to in."""
     translated_from: str = ""
@@ -112,10 +131,24 @@ class Exchange(Struct, kw_only=True):
     """The run whose wire log gave the reply. Nothing was sent or paid for."""
 
 
+class Connection(Struct, kw_only=True):
+    """One connection that a sandbox asked the witness's proxy for."""
+
+    host: str
+    port: int
+    phase: Literal["agent", "check"]
+    allowed: bool = False
+    sent: int = 0
+    received: int = 0
+    """In bytes, as `sent` is."""
+    problem: str = ""
+    """Why it was refused, or how it failed."""
+
+
 class Spent(Struct, kw_only=True):
     """What one model's replies to one row have used, in all attempts that its wire log holds."""
 
-    role: Literal["model", "helper", "judge"]
+    role: Literal["model", "app", "helper", "judge"]
     model: str
     """Its name in the run."""
     requests: int = 0
@@ -123,6 +156,8 @@ class Spent(Struct, kw_only=True):
     """Reused replies are left out, since they cost nothing."""
     reused: int = 0
     reused_usage: Usage = field(default_factory=Usage)
+    unmetered: int = 0
+    """Requests that the provider may charge for, and that ended without a count of tokens."""
 
 
 class EarlierAttempt(Struct, kw_only=True):
@@ -135,6 +170,8 @@ class EarlierAttempt(Struct, kw_only=True):
     failure_reason: str | None = None
     answered: bool = False
     """The model had answered and no provider or sandbox failed, so the next was a second try."""
+    continued: bool = False
+    """It had run out of a budget, and the next went on from its replies under a higher one."""
     kept_at: str = ""
     """The path of its whole record."""
 
@@ -217,6 +254,7 @@ class Record(Struct, kw_only=True):
     trajectory: list[Step] = []
     reasoning_trajectory: list[Step] = []
     exchanges: list[Exchange] = []
+    connections: list[Connection] = []
     judge_calls: list[JudgeCall] = []
     earlier_verdicts: list[Json] = []
     earlier_attempts: list[EarlierAttempt] = []
@@ -225,14 +263,17 @@ class Record(Struct, kw_only=True):
 
     attempt_id: str = ""
     wire_log: str = ""
-    """The path of the row's wire log. Empty in a record that is older than wire logs."""
+    """The path of the row's wire log."""
     wire_digest: str = ""
     """The sha256 of what that log holds of this attempt, its judge's calls included."""
     spending: list[Spent] = []
 
     token_usage: Usage = field(default_factory=Usage)
     token_entropy_stats: EntropyStats = field(default_factory=EntropyStats)
+    logprobs_file: str = ""
+    """The path of its logprobs, which `load_run` reads."""
     logprobs_path: str = ""
+    """With `logprobs_int16_path`, the paths of AlphaDiana's two sidecars, if it has them."""
     logprobs_int16_path: str = ""
     top_logprobs: int = 0
     int16_probability_scale: int = 0
@@ -241,6 +282,14 @@ class Record(Struct, kw_only=True):
     artifact_manifest: Artifacts = field(default_factory=Artifacts)
     metadata: Json = {}
     """Proctor's own keys, which `facts` gives with their types, and whatever the harness added."""
+    lacks: list[str] = []
+    """The fields and facts that are unknown, because the release that made it did not keep them."""
+
+    @property
+    def logprob_files(self) -> list[str]:
+        return list(
+            filter(None, (self.logprobs_file, self.logprobs_path, self.logprobs_int16_path))
+        )
 
     def __repr__(self) -> str:
         # pytest shows the repr of whatever a failed assertion mentions.
@@ -255,12 +304,21 @@ class Record(Struct, kw_only=True):
     def scored(self) -> bool:
         return self.score_status == "valid_scored"
 
+    @property
+    def scorable(self) -> bool:
+        """Whether the attempt itself was sound, so that scoring it needs no call to the model."""
+        return self.score_status in ("valid_scored", "not_scored", "scorer_error")
+
 
 class DatasetInfo(Struct, kw_only=True):
     source: str = ""
     revision: str | None = None
     fingerprint: str = ""
     is_sample: bool = False
+    rows: int | None = None
+    """How many the source has, whatever is filtered out or selected."""
+    part: str = ""
+    """The name of the part that these rows are, such as `multiple choice`, if they are one."""
     warnings: list[str] = []
 
 
@@ -299,6 +357,8 @@ class Manifest(Struct, kw_only=True):
     model: str = ""
     model_name: str = ""
     """What the run calls the model, where it has several or names them in a file."""
+    model_position: int = 0
+    """Its place among the models as they were named."""
     num_samples: int = 1
     expected_task_count: int = 0
     expected_sample_count: int = 0
@@ -316,12 +376,32 @@ class Manifest(Struct, kw_only=True):
     """Every value of each option that affects answers, and that a resume or a shard changed."""
     prices: dict[str, Prices] = {}
     """By `Spent.model`."""
+    overhead: list[Spent] = []
+    """The preflight and the probes, which belong to no row. A model's first cell has them."""
+    kills: int = 0
+    """How many sessions were killed. What their requests in flight cost is unknown."""
     given: dict[str, list[str]] = {}
     """The options as they were given, with no secret, so that `--run-id` alone can resume."""
+    files: dict[str, str] = {}
+    """The text of its `prompt-template` and its `models`, so that a reviewer needs neither file."""
+    test_file: str = ""
+    """Where the project defines the benchmark, if it is no installed one."""
+    unsealed: list[str] = []
+    """Files that were missing or damaged when a resume found the run's digest broken."""
     sessions: list[SessionInfo] = []
     """Each command that has worked on the cell."""
     proctor_version: str = ""
     created_at: str = ""
+    lacks: list[str] = []
+    """What the release that made it did not keep: `digest`, `preflight`, or for a subset the
+    count of `all_rows`."""
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether it plans only some of its dataset's rows."""
+        if self.dataset.rows is not None:
+            return len(self.expected_task_ids) < self.dataset.rows
+        return "all_rows" in self.lacks
 
     def plan(self, task_ids: list[str], num_samples: int) -> None:
         """Add rows to the plan. It never shrinks, so a narrower rerun hides no missing row."""

@@ -1,12 +1,18 @@
-"""Keeping keys out of everything that is saved or shown."""
+"""Keeping secrets out of everything that is saved or shown.
+
+A setting is saved only as far as it is known to be safe. What was left out of it may still come
+back in a provider's error, so it is masked there. A key is masked wherever it turns up.
+"""
 
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from proctor.core.files import digest
 
 VARIABLES = (
     "OPENAI_API_KEY",
@@ -27,14 +33,27 @@ _SECRET_FIELD = re.compile(
     r"(.*[_-])?(api[_-]?key|authorization|password|secret|(access|auth|api|bearer)[_-]?token)",
     re.IGNORECASE,
 )
-_SECRET_NAME = re.compile(r"key|token|auth|secret|password|cookie|sig|code", re.IGNORECASE)
-_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w.+/=-]{12,}")
+_SECRET_NAME = re.compile(
+    r"(key|token|auth\w*|secret|passw(or)?d|cookie|sig\w*|credentials?)(?![a-z])", re.IGNORECASE
+)
+_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+=-][\w.+/=-]{15,}")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z_ -]{0,14}|[\W\d]{0,12}")
+_SAFE_FIELDS = re.compile(
+    r"stop(_sequences)?|response_format|text|output_config|tools|tool_choice|provider|models?"
+    r"|guided_\w+|structured_outputs|grammar|chat_template(_kwargs)?|reasoning|thinking|name"
+)
+_SAFE_IN_URL = re.compile(
+    r"|v\d+(alpha|beta)?\d?|api|openai|anthropic|chat|completions|responses|messages|inference"
+    r"|deployments|compatible-mode|paas|[\d-]{1,10}(-preview)?"
+)
 _URL = re.compile(r"\b[a-z][a-z0-9+]{1,9}://[^\s\"']+", re.IGNORECASE)
-_HEADER_FLAG = re.compile(r"--(proctor-)?(judge-)?header")
-_HEADER_SETTING = re.compile(r"((--(?:proctor-)?|-o)?(?:judge[-_])?header=[^=:]*[=:]).*", re.DOTALL)
+_SETTING = re.compile(r"((?:--|-o)?[\w-]+=)(.*)", re.DOTALL)
 
 _variables = dict.fromkeys(VARIABLES)
-_values: set[str] = set()
+_keys: set[str] = set()
+_left_out: set[str] = set()
+_public: set[str] = set()
+_extra_fields: set[str] = set()
 
 
 def hide_variable(name: str) -> None:
@@ -42,39 +61,50 @@ def hide_variable(name: str) -> None:
     _variables[name] = None
 
 
-def hide_named(name: str, value: str) -> None:
-    """From now on, mask a header's or a variable's value, if it or its name suggests a secret."""
-    secret = value.rpartition(" ")[2]
-    if _SECRET_NAME.search(name) or _TOKEN.fullmatch(secret):
-        _values.add(secret)
+def hide_named(name: str, value: str, *, if_random: bool = True) -> None:
+    """From now on, mask a variable's value if its name or, with `if_random`, its look says key."""
+    pieces = [value, *re.split(r"[\s;,=]+", value)]
+    _left_out.update(pieces)
+    if _SECRET_NAME.search(name) or (if_random and _TOKEN.fullmatch(value)):
+        _keys.update(pieces)
 
 
 def hide_in_url(url: str) -> None:
     parts = urlsplit(url)
     secret = parts.password or parts.username or ""
-    _values.update((secret, unquote(secret)))
-    _values.update(value for name, value in parse_qsl(parts.query) if _SECRET_NAME.search(name))
+    _keys.update((secret, unquote(secret)))
+    _left_out.update(piece for piece in parts.path.split("/") if not _SAFE_IN_URL.fullmatch(piece))
+    for name, value in parse_qsl(parts.query):
+        hide_named(name, value, if_random=False)
 
 
-def hide_in_fields(value: Any) -> None:
-    _values.update(secret.rpartition(" ")[2] for secret in _secret_fields(value))
+def hide_in_fields(fields: dict[str, Any]) -> None:
+    """Note the user's own fields for every request, which `redact_fields` is then strict with."""
+    _extra_fields.update(fields)
+    safe_fields(fields)
 
 
-def _secret_fields(value: Any) -> Iterator[str]:
-    pairs = value.items() if isinstance(value, dict) else ()
-    for key, item in (("", item) for item in value) if isinstance(value, list) else pairs:
-        if isinstance(item, str) and _SECRET_FIELD.fullmatch(key):
-            yield item
-        yield from _secret_fields(item)
+def never_hide(text: str) -> None:
+    """A model's name and a row's reference are no secrets, whatever else they were given as."""
+    _public.add(text)
 
 
 def from_environment() -> dict[str, str]:
     return {name: os.environ[name].strip() for name in tuple(_variables) if name in os.environ}
 
 
+def keep_references(references: Sequence[str]) -> None:
+    """Masking must not change a verdict, so a key that is part of a right answer is left."""
+    for form in map(bytes.decode, _forms(*from_environment().values(), *_keys)):
+        if any(form in str(reference) for reference in references):
+            never_hide(form)
+
+
 def redact(data: bytes) -> bytes:
-    for form in _forms(*from_environment().values(), *_values):
-        data = data.replace(form, MASK.encode())
+    """The data without any key or password that the run knows of."""
+    for form in _forms(*from_environment().values(), *_keys):
+        if form in data and not any(form.decode() in text for text in _public):
+            data = data.replace(form, MASK.encode())
     return data
 
 
@@ -90,42 +120,105 @@ def redact_text(text: str) -> str:
     return redact(text.encode(errors="replace")).decode()
 
 
-def redact_fields(value: Any) -> Any:
-    """A copy of a JSON value in which fields named like secrets are masked."""
+def redact_error(text: str) -> str:
+    """A provider's error without anything that was sent to it and may be a secret, however short.
+
+    No score rests on these words. They also lose what a terminal would obey.
+    """
+    text = "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "?" for c in text)
+    sent = {*from_environment().values(), *_keys, *_left_out} - _public
+    for value in sorted((value for value in sent if len(value) > 3), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", MASK, text)
+    return redact_text(text)
+
+
+def safe_fields(value: Any, name: str = "") -> Any:
+    """A JSON value with only the texts that are known to be safe: plain words, and known fields."""
+    if _SECRET_FIELD.fullmatch(name) or (isinstance(value, str) and _SECRET_NAME.search(name)):
+        hide_named("key", value if isinstance(value, str) else "")
+        return MASK
+    if _SAFE_FIELDS.fullmatch(name):
+        return _without_named_secrets(value) if name == "provider" else value
+    if isinstance(value, dict):
+        return {key: safe_fields(item, str(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [safe_fields(item, name) for item in value]
+    if not isinstance(value, str) or _PLAIN_WORDS.fullmatch(value) or value.startswith(MASK):
+        return value
+    _left_out.add(value)
+    # Enough of a digest to notice a change, and too little to guess the text from.
+    return MASK + digest(value)[:4]
+
+
+def _without_named_secrets(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            key: MASK if _SECRET_FIELD.fullmatch(str(key)) else redact_fields(item)
+            key: MASK if _SECRET_FIELD.fullmatch(str(key)) else _without_named_secrets(item)
             for key, item in value.items()
         }
-    return [redact_fields(item) for item in value] if isinstance(value, list) else value
+    return list(map(_without_named_secrets, value)) if isinstance(value, list) else value
+
+
+def redact_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Settings or a request's parameters, as they may be saved."""
+
+    def saved(name: str, value: Any) -> Any:
+        if name in _extra_fields:
+            return safe_fields(value, name)
+        if "extra-body" in name.replace("_", "-"):
+            return safe_fields(value)
+        return _without_named_secrets({name: value})[name]
+
+    return {name: saved(name, value) for name, value in fields.items()}
+
+
+def safe_url(url: str) -> str:
+    """Its scheme and host, and the parts of its path and query that are known to be safe."""
+    parts = urlsplit(url)
+
+    def shown(text: str) -> str:
+        return text if _SAFE_IN_URL.fullmatch(text) or text in _public else MASK
+
+    login, _, host = parts.netloc.rpartition("@")
+    path = "/".join(map(shown, parts.path.split("/")))
+    pairs = [pair.rpartition("=") for pair in parts.query.split("&") if pair]
+    query = "&".join(f"{n}{eq}{MASK if _SECRET_NAME.search(n) else shown(v)}" for n, eq, v in pairs)
+    return f"{parts.scheme}://{f'{MASK}@' * bool(login)}{host}{path}{'?' * bool(query)}{query}"
 
 
 def mask_arguments(arguments: Sequence[str]) -> list[str]:
-    """A command line with MASK for each header's value, and for secrets in URLs and JSON."""
+    """A command line as it may be saved."""
     masked = []
     for before, text in zip(("", *arguments), arguments, strict=False):
-        if _HEADER_FLAG.fullmatch(before):
-            text = re.sub(r"(?s)([=:]).*", rf"\1{MASK}", text)
-        elif setting := _HEADER_SETTING.fullmatch(text):
-            text = setting[1] + MASK
-        masked.append(redact_text(_URL.sub(_masked_url, _masked_json(text))))
+        setting = _SETTING.fullmatch(text) if text.startswith("-") or before == "-o" else None
+        if setting:
+            masked.append(setting[1] + _safe_value(setting[1][:-1], setting[2]))
+        else:
+            takes = before.startswith("--") and "=" not in before and not text.startswith("-")
+            masked.append(_safe_value(before if takes else "", text))
     return masked
 
 
-def _masked_json(text: str) -> str:
-    head, brace, rest = text.partition("{")
+def _safe_value(flag: str, text: str) -> str:
+    flag = flag.replace("_", "-")
+    if flag.endswith("header"):
+        return re.sub(r"(?s)([=:]).*", rf"\1{MASK}", text)
+    if flag.endswith("local-args"):
+        return " ".join(mask_arguments(text.split(" ")))
+    # Proctor's own flags of such names take a count, or the name of a variable.
+    if _SECRET_NAME.search(flag) and not (flag.endswith("-env") or text.isdigit()):
+        return MASK
+    if flag.endswith(("system-prompt", "data")):
+        return redact_text(text)
+    return redact_text(_URL.sub(lambda url: safe_url(url[0]), _masked_json(flag, text)))
+
+
+def _masked_json(flag: str, text: str) -> str:
+    start = re.search(r"\[?\{|$", text).start()  # type: ignore[union-attr]
     try:
-        value = json.loads(brace + rest)
+        value = json.loads(text[start:])
     except (ValueError, RecursionError):
         return text
-    masked = redact_fields(value)
-    return text if masked == value else head + json.dumps(masked)
-
-
-def _masked_url(match: re.Match[str]) -> str:
-    url = re.sub(r"(?<=://)[^/?#]*@", f"{MASK}@", match[0], count=1)
-    return re.sub(
-        r"(?<=[?&])([^=&]*)=[^&]*",
-        lambda pair: f"{pair[1]}={MASK}" if _SECRET_NAME.search(pair[1]) else pair[0],
-        url,
-    )
+    strict = flag.endswith(("extra-body", "models"))
+    masked = safe_fields(value) if strict else _without_named_secrets(value)
+    return text if masked == value else text[:start] + json.dumps(masked)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from proctor.core.errors import ProctorError
 
-Kind = Literal["benchmarks", "harnesses", "scorers", "runtimes", "gates", "options"]
+Kind = Literal["benchmarks", "harnesses", "scorers", "runtimes", "gates", "options", "exporters"]
 
 
 # Reading every installed package's metadata is slow, so it is done once for all kinds.

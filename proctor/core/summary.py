@@ -8,12 +8,19 @@ from proctor.core.record import Json
 class Scores(TypedDict):
     """The accuracy of a cell, or of one subject, category or level in it."""
 
+    planned: int
+    """For a group, a pending attempt counts too, since it may turn out to belong there."""
     scored: int
     errored: int
     correct: int
     accuracy: float | None
-    """The mean score, which without partial credit is the share that is correct."""
+    """The mean score of the planned attempts, with 0 for each that has none."""
+    accuracy_upper: float | None
+    """The same with 1 for each that has none."""
+    accuracy_scored: float | None
+    """The mean of the scores that there are."""
     accuracy_interval: list[float] | None
+    """From the low end of `accuracy`'s 95% interval to the high end of `accuracy_upper`'s."""
 
 
 class Mean(TypedDict):
@@ -22,6 +29,18 @@ class Mean(TypedDict):
     mean: float
     interval: list[float] | None
     counted: int
+    range: list[float] | None
+    """For a metric from 0 to 1, where attempts without a score could take its mean."""
+
+
+class AgentFigures(TypedDict):
+    """What the attempts did, errors included."""
+
+    attempts: int
+    totals: dict[str, int]
+    """`steps`, `requests`, and `tool_`, `failed_`, `unknown_`, `invalid_` and `repeated_calls`."""
+    calls_by_tool: dict[str, int]
+    endings: dict[str, int]
 
 
 class MustPass(TypedDict):
@@ -39,6 +58,10 @@ class Cost(TypedDict):
     with_judge: float | None
     answers: float | None
     """What the attempts that count cost, whether they were paid for now or reused."""
+    overhead: float | None
+    """The part of the total that went on the preflight and on probes."""
+    unknown: list[str]
+    """What may have been paid for besides, so that the totals are only lower bounds."""
 
 
 class Spending(TypedDict):
@@ -54,7 +77,7 @@ class Spending(TypedDict):
     cost: float | None
 
 
-class Heading(TypedDict):
+class SummaryHeading(TypedDict):
     """Whose figures these are."""
 
     run_id: str
@@ -64,16 +87,18 @@ class Heading(TypedDict):
     model_name: str
     """What the run calls the model."""
     is_sample: bool
+    part: str
+    """The part of the benchmark that the rows are, such as `multiple choice`."""
 
 
-class Overall(Heading):
+class Overall(SummaryHeading):
     """What `Benchmark.overall` gave for one harness in one run."""
 
     figures: Json
 
 
-class Summary(Heading, Scores):
-    """A cell's figures. A share is from 0 to 1, and None while nothing is scored."""
+class Summary(SummaryHeading, Scores):
+    """A cell's figures. A share is from 0 to 1, and None only if no row is planned."""
 
     format_version: int
     cell: str
@@ -82,9 +107,12 @@ class Summary(Heading, Scores):
     model: str
     num_samples: int
     tasks: int
-    planned: int
+    dataset_rows: int | None
+    is_subset: bool
+    dataset_revision: str | None
     pending: int
     accuracy_total: float | None
+    """AlphaDiana's name for `accuracy`."""
     accuracy_total_interval: list[float] | None
     partial: int
     """Attempts with a score between 0 and 1."""
@@ -100,11 +128,22 @@ class Summary(Heading, Scores):
     truncated: int
     no_answer: int
     undecided: int
-    no_reference: int
-    """Always 0: a row without a reference is a `scorer_error`."""
+    not_proven: dict[str, int]
+    """Why the records do not prove some scores, with the number of attempts for each reason."""
+    ended_by_budget: dict[str, int]
+    """How many scored attempts ran out of time, requests, steps or tokens, by the reason."""
     pass_at_k: dict[str, float | None]
+    pass_at_k_upper: dict[str, float | None]
+    pass_all_k: dict[str, float | None]
+    """pass^k: the chance that k samples of a row are all right."""
+    pass_all_k_upper: dict[str, float | None]
+    several_answers: int
+    agent: AgentFigures | None
+    hosts: dict[str, dict[str, int]]
+    """For each `PHASE HOST:PORT`, its `allowed` and `refused` connections, and their `bytes`."""
     avg_at_k: float | None
     majority_vote: float | None
+    majority_vote_upper: float | None
     statuses: dict[str, int]
     failure_reasons: dict[str, int]
     gates: dict[str, dict[str, int]]

@@ -17,6 +17,8 @@ from proctor.core.check import Check, Environment
 from proctor.core.errors import ProctorError
 from proctor.core.files import digest, plain
 
+EXPECT = "expect"
+"""The scorer of a task with expectations, and the key of its rubric that holds them."""
 MESSAGE_IMAGE = "message_image_{}"
 """The name of the attachment that stands for the nth image of a task's messages, from 1."""
 
@@ -81,8 +83,22 @@ class Task:
     """
     question: str = ""
     """The question without options or instructions, for a prompt template. Default: `prompt`."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    """The tools that the model is offered, as a chat request declares them. None is run."""
+    expect: Mapping[str, Any] = field(default_factory=dict)
+    """Several things that must all hold, each a metric by its name.
+
+    Each is a function of a `Submission`, a scorer's name, or that name paired with a reference or
+    a rubric: `{"looks_up": ("called", "find_order"), "short": is_short}`.
+    """
 
     def __post_init__(self) -> None:
+        if not isinstance(self.scorer, str):  # A function or a Scorer.
+            name = getattr(self.scorer, "__name__", type(self.scorer).__name__)
+            object.__setattr__(self, "expect", {**self.expect, name: self.scorer})
+            object.__setattr__(self, "scorer", "")
+        if self.expect:
+            self._take_expectations()
         if self.check and not self.scorer:
             object.__setattr__(self, "scorer", "check")
         if self.messages or not isinstance(self.prompt, str):
@@ -90,6 +106,29 @@ class Task:
                 self._take_messages()
             except ValueError as error:
                 raise ValueError(f"Task {self.id}: {error}.") from None
+
+    def _take_expectations(self) -> None:
+        """Put into the rubric all of them that can be saved. Doing so twice changes nothing."""
+        own = self.scorer or ("check" if self.check else "")
+        given = ({own: own} if own not in ("", EXPECT) else {}) | dict(self.expect)
+        saved: dict[str, dict[str, object]] = {}
+        for name, one in given.items():
+            match one:
+                case str(scorer):
+                    saved[name] = {"scorer": scorer}
+                case (str(scorer), str() | Mapping() as against):
+                    key = "reference" if isinstance(against, str) else "rubric"
+                    saved[name] = {"scorer": scorer, key: against}
+                case _ if callable(one) or hasattr(one, "score"):
+                    saved[name] = {}
+                case _:
+                    raise ValueError(
+                        f"Task {self.id}: the expectation {name} is {one!r}. Give a function, a "
+                        "scorer's name, or a pair such as ('contains', 'Friday')."
+                    )
+        fields = {"expect": given, "scorer": EXPECT, "rubric": {**self.rubric, EXPECT: saved}}
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
 
     def _take_messages(self) -> None:
         """Fill `prompt`, `system_prompt` and `attachments`. Doing so twice changes nothing."""
@@ -124,9 +163,16 @@ class Task:
         }.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def references(self) -> tuple[str, ...]:
+        """Every right answer: `reference` first, if there is one."""
+        return () if self.reference is None else (self.reference, *self.also_accepted)
+
     def without_answer(self) -> Task:
         """The task as a harness gets it."""
-        return dataclasses.replace(self, reference=None, also_accepted=(), rubric={}, check=None)
+        return dataclasses.replace(
+            self, reference=None, also_accepted=(), rubric={}, check=None, expect={}
+        )
 
     def _turns(self) -> Sequence[turns.Turn]:
         own = self.messages[turns.opening(self.messages) :]
@@ -186,6 +232,7 @@ class Task:
             "environment": self.environment and self.environment.fingerprint(),
             "check": self.check and self.check.fingerprint(),
             "messages": [turns.as_plain(turn) for turn in self.messages],
+            "tools": self.tools,
         }
         # Without the empty fields, so that a field added later leaves saved digests true.
         return digest(plain({name: value for name, value in whole.items() if value}))

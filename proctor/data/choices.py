@@ -1,17 +1,14 @@
 """A question's options: their labels, the ways in which answers name them, and their order."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from proctor.core.files import digest
 from proctor.data.tables import cell_text
-from proctor.data.values import LETTERS, literal, parse_options
+from proctor.data.values import LETTERS, parse_options, unpacked
 
 _TYPED_LABEL = re.compile(r"(\(?)([A-Za-z])(\)\s*|[.:]\s+)(.+)", re.DOTALL)
 _LETTER = re.compile(r"\(?([A-Za-z])[.):]?(?:\s+(.*))?", re.DOTALL)
@@ -26,9 +23,7 @@ class Choices(NamedTuple):
 
 def read_choices(cell: object, labels: Sequence[str] = ()) -> Choices:
     """The options in a cell, each under its own letter if it has one. Raises ValueError."""
-    if isinstance(cell, str) and (text := cell.strip()).startswith(("[", "{")):
-        with suppress(ValueError):
-            cell = literal(text)
+    cell = unpacked(cell)
     if isinstance(cell, dict) and isinstance(cell.get("text"), list):
         cell, labels = cell["text"], cell.get("label") or ()
     elif isinstance(cell, dict):

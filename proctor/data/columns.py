@@ -1,15 +1,12 @@
 """Which column, or field inside one, plays each role."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from proctor.core.errors import DataError
 from proctor.data.tables import Table, column_key
-from proctor.data.values import literal
+from proctor.data.values import unpacked
 
 Roles = Mapping[str, Sequence[str]]
 """The usual column names for each role, such as `question`, best first. `a.b` is a field of `a`."""
@@ -27,6 +24,14 @@ class Shape:
     """All the columns of each role. A file has the shape if it has every one of them."""
     first_position: int | None = None
     """The number of the first option, where answers are positions."""
+    asks: str = ""
+    """The question, with `{}` for its cell, where the file has only a program's input."""
+
+
+class MissingColumn(DataError):
+    """A source lacks a column that is needed. `columns` has the keys of those that it has."""
+
+    columns: frozenset[str] = frozenset()
 
 
 def is_filled(cell: object) -> bool:
@@ -37,9 +42,7 @@ def dig(cell: Any, path: Sequence[str]) -> Any:
     """The field at a path of keys. A number picks from a list, and a name from each item."""
     if not path:
         return cell
-    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            cell = literal(cell.strip())
+    cell = unpacked(cell)
     if isinstance(cell, dict):
         found = (value for name, value in cell.items() if column_key(str(name)) == path[0])
         return dig(next(found, None), path[1:])
@@ -86,10 +89,12 @@ class Columns:
         for role in roles:
             if not self.keys.get(role):
                 advice = "" if any(self.keys.values()) else self._tables[0].header_advice
-                raise DataError(
+                error = MissingColumn(
                     f"{self.source} has no {role} column. Its columns are: {self._listed()}. "
                     f"Name the right one with --data-column {role}=COLUMN.{advice}"
                 )
+                error.columns = frozenset(self.names)
+                raise error
 
     def filled(self, names: Iterable[str]) -> list[str]:
         """The keys of those columns that exist, and are not empty in every row."""
@@ -97,7 +102,7 @@ class Columns:
 
     def first_cell(self, key: str) -> Any:
         """A column's first cell that is not empty, or None."""
-        return next(filter(is_filled, self._cells(key)), None)
+        return next(filter(is_filled, self.cells(key)), None)
 
     def unused(self, used: Iterable[str]) -> list[str]:
         """The keys of the columns and fields that are neither in `used` nor around or in one."""
@@ -155,7 +160,7 @@ class Columns:
         """Make each field of a column of objects a column of its own."""
         self._opened.add(head)
         if isinstance(self.first_cell(head), dict):
-            for cell in self._cells(head):
+            for cell in self.cells(head):
                 self._add_fields(cell, [self.names[head]])
 
     def _add_fields(self, cell: object, above: list[str]) -> None:
@@ -166,7 +171,7 @@ class Columns:
             if len(way) < _DEEPEST:
                 self._add_fields(value, way)
 
-    def _cells(self, key: str) -> Iterator[Any]:
+    def cells(self, key: str) -> Iterator[Any]:
         head, *path = self._path(key)
         return (dig(row.get(head), path) for table in self._tables for row in table.scan([head]))
 

@@ -1,7 +1,6 @@
 """Fetching a dataset's files from the Hugging Face Hub, or finding them in its cache."""
 
-from __future__ import annotations
-
+import os
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,16 +50,16 @@ def is_hub_id(source: str) -> bool:
     return bool(match and not _FILE_SUFFIX.search(match["repo"]) and not Path(source).exists())
 
 
-def split_id(source: str) -> tuple[str, str | None]:
+def _split_id(source: str) -> tuple[str, str | None]:
     match = _HUB_ID.fullmatch(source)
     assert match, source
-    return match["repo"], match["revision"]
+    return match["repo"], match["revision"] and match["revision"].removesuffix("?")
 
 
 def local_snapshot(name: str, folder: Path, pick: Pick) -> Snapshot:
     """Pick files from a folder: a user's own, a clone, or one of the hub's cache."""
     if (folder / "snapshots").is_dir() and folder.name.startswith("datasets--"):
-        folder = max(folder.glob("snapshots/*"), key=_modified, default=folder)
+        folder = max(folder.glob("snapshots/*"), key=os.path.getmtime, default=folder)
     names = sorted(path.relative_to(folder).as_posix() for path in _files_under(folder))
     card = (folder / _CARD).read_text("utf-8-sig", "replace") if _CARD in names else ""
     return Snapshot(name, folder, pick(name, names, card), _commit(folder.resolve()))
@@ -68,10 +67,6 @@ def local_snapshot(name: str, folder: Path, pick: Pick) -> Snapshot:
 
 def _commit(folder: Path) -> str | None:
     return folder.name if re.fullmatch(r"[0-9a-f]{40}", folder.name) else None
-
-
-def _modified(folder: Path) -> float:
-    return folder.stat().st_mtime
 
 
 def _files_under(folder: Path, depth: int = 0) -> list[Path]:
@@ -87,10 +82,25 @@ def _files_under(folder: Path, depth: int = 0) -> list[Path]:
 
 
 def fetch(source: str, pick: Pick) -> Snapshot:
-    """Download the picked files of one revision. If the hub will not serve, use a cached copy."""
+    """Download the picked files of one revision. If the hub will not serve, use a cached copy.
+
+    A revision that ends in `?` is a benchmark's pin. Another may stand in for it, with a warning.
+    """
+    try:
+        return _fetch(source, pick)
+    except HubUnavailable:
+        if not source.endswith("?"):
+            raise
+    repo, pin = _split_id(source)
+    found = _fetch(repo, pick)
+    note = f"The pinned revision {pin:.12} of {repo} cannot be had, so this is {found.revision}."
+    return replace(found, warnings=[*found.warnings, note])
+
+
+def _fetch(source: str, pick: Pick) -> Snapshot:
     from huggingface_hub import constants
 
-    repo, revision = split_id(source)
+    repo, revision = _split_id(source)
     try:
         return _download(repo, revision, pick)
     except DataError:
@@ -103,6 +113,20 @@ def fetch(source: str, pick: Pick) -> Snapshot:
             found = local_snapshot(repo, folder, pick)
             return found if constants.HF_HUB_OFFLINE else replace(found, warnings=[note])
     raise HubUnavailable(f"{cause}, and no whole copy is cached. {advice}")
+
+
+def availability(source: str) -> str:
+    """Says that a dataset can be had, without downloading it. Raises HubUnavailable."""
+    from huggingface_hub import HfApi
+
+    repo, revision = _split_id(source)
+    if _cached_folders(repo, None if source.endswith("?") else revision):
+        return f"{repo} is in the hub's cache"
+    try:
+        HfApi().auth_check(repo, repo_type="dataset")
+    except Exception as error:  # noqa: BLE001  Its HTTP library differs from release to release.
+        raise HubUnavailable(". ".join(_explain(repo, error))) from None
+    return f"{repo} can be downloaded"
 
 
 def _download(repo: str, revision: str | None, pick: Pick) -> Snapshot:
@@ -129,7 +153,8 @@ def _cached_folders(repo: str, revision: str | None) -> list[Path]:
     from huggingface_hub import constants, scan_cache_dir
 
     # Downloads by commit leave `refs/main` as it was, so the newest is a better guess than that.
-    cached = scan_cache_dir().repos if Path(constants.HF_HUB_CACHE).is_dir() else frozenset()
+    cache = Path(constants.HF_HUB_CACHE)
+    cached = scan_cache_dir(cache).repos if cache.is_dir() else frozenset()
     folders = [
         copy.snapshot_path
         for entry in cached
@@ -137,29 +162,28 @@ def _cached_folders(repo: str, revision: str | None) -> list[Path]:
         for copy in entry.revisions
         if revision in copy.refs or copy.commit_hash.startswith(revision or "")
     ]
-    return sorted(folders, key=_modified, reverse=True)
+    return sorted(folders, key=os.path.getmtime, reverse=True)
 
 
 def _explain(repo: str, error: Exception) -> tuple[str, str]:
     from huggingface_hub import constants, errors, get_token
 
-    local = "give a local copy with --data BENCHMARK=PATH"
+    local = "give a local copy with --data BENCHMARK=PATH, or try --data sample"
     status = getattr(getattr(error, "response", None), "status_code", None)
     if constants.HF_HUB_OFFLINE:
         return (
             f"{repo} cannot be downloaded in offline mode",
-            f"Unset HF_HUB_OFFLINE, point HF_HOME at a cache that has it, or {local}.",
+            f"Unset HF_HUB_OFFLINE, point HF_HOME at a cache that has it, {local}.",
         )
     if isinstance(error, errors.RevisionNotFoundError):
         return f"{repo} has no such revision", "Check what follows the @."
-    if isinstance(error, errors.RepositoryNotFoundError) and not isinstance(
-        error, errors.GatedRepoError
-    ):
+    is_gated = isinstance(error, errors.GatedRepoError)
+    if isinstance(error, errors.RepositoryNotFoundError) and not is_gated:
         return (
             f"{repo} is neither a path here nor a dataset on the hub",
             "Check the name, or set HF_TOKEN if the dataset is private.",
         )
-    if isinstance(error, errors.GatedRepoError) or status in (401, 403):
+    if is_gated or status in (401, 403):
         problem = "your token has no access to it" if get_token() else "no token is set"
         return (
             f"{repo} is gated and {problem}",
@@ -169,7 +193,7 @@ def _explain(repo: str, error: Exception) -> tuple[str, str]:
     detail = f"HTTP {status}" if status else f"{type(error).__name__}: {str(error)[:150]}"
     return (
         f"{repo} could not be downloaded ({detail})",
-        f"Check the network and HF_ENDPOINT, {local}, or try --data sample.",
+        f"Check the network and HF_ENDPOINT, {local}.",
     )
 
 
@@ -179,7 +203,8 @@ def prepared_by_datasets(
     """Have `datasets` build, or find in its own cache, the first of `splits` that there is."""
     import datasets
 
-    repo, revision = split_id(source)
+    repo, revision = _split_id(source)
+    revision = None if offline and source.endswith("?") else revision
     was_offline = datasets.config.HF_HUB_OFFLINE
     datasets.config.HF_HUB_OFFLINE = was_offline or offline
     try:

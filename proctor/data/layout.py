@@ -1,7 +1,5 @@
 """Which files of a dataset's folder or repository hold the chosen config and split."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections import defaultdict
@@ -55,7 +53,7 @@ def choose(where: str, names: Sequence[str], card: str, config: str, split: str)
         )
     best = min((table_suffix(name) for name in files), key=SUFFIXES.index)
     files = sorted((name for name in files if table_suffix(name) == best), key=_natural)
-    _check_shards(where, files, declared=bool(declared))
+    _require_whole_shards(where, files, declared=bool(declared))
     return files
 
 
@@ -136,7 +134,7 @@ def _by_split(tables: list[str], asked: str) -> dict[str, list[str]]:
     return dict(splits) or {"train": unnamed}
 
 
-def _check_shards(where: str, files: list[str], *, declared: bool) -> None:
+def _require_whole_shards(where: str, files: list[str], *, declared: bool) -> None:
     families = defaultdict(list)
     for name in files:
         stem = _SHARD.split(name)[0] if _SHARD.search(name) else re.sub(r"\d+(?=\D*$)", "", name)

@@ -1,7 +1,5 @@
 """Putting a question, its options and its images into a prompt."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -37,7 +35,10 @@ def option_lines(options: Sequence[str], gaps: bool = True) -> str:
 def choice_prompt(
     question: str, options: Sequence[str], style: str, *, several: bool = False, gaps: bool = False
 ) -> str:
-    """With `several`, it says that more than one option may be right."""
+    """The question, its lettered options, and the instruction of a `--prompt-style`.
+
+    With `several`, it says that more than one option may be right.
+    """
     instruction = _CHOOSE.get(style, "")
     if several:
         instruction = instruction.replace(_ONE, _SEVERAL)
@@ -49,11 +50,12 @@ def open_prompt(question: str, style: str) -> str:
 
 
 def boxed_prompt(problem: str) -> str:
+    """The problem, with the instruction to box the final answer."""
     return f"{problem}\n\n{_BOX}"
 
 
 def style_setting(setting: str, style: str) -> str:
-    """`Dataset.setting`, which names any style but the default."""
+    """A `Dataset.setting` that names any `--prompt-style` but the default."""
     return "-".join(filter(None, (setting, "" if style == "cot" else style)))
 
 

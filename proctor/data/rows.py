@@ -14,17 +14,19 @@ import msgspec
 from proctor.core.errors import DataError
 from proctor.core.record import DatasetInfo
 from proctor.data import hub
+from proctor.data.benchmark import distinct_ids
 from proctor.data.columns import Columns, Roles, Shape, dig
-from proctor.data.ids import distinct
 from proctor.data.source import IMAGE_SUFFIXES, locate_tables
 from proctor.data.tables import Cells, Table, cell_text, column_key, read_table
 from proctor.data.values import image_items, image_mark, parse_options, read_image
 from proctor.options import Options
-from proctor.options.data import DATA_CATEGORY, DATA_COLUMN, DATA_CONFIG, DATA_SPLIT
+from proctor.options.data import DATA_CATEGORY, DATA_COLUMN, DATA_CONFIG, DATA_HEADER, DATA_SPLIT
+
+_IMAGE_FOLDERS = ("image", "img", "imgs", "png", "jpg", "pictures", "figures")
 
 
 @dataclass(slots=True, eq=False)
-class Row:
+class DataRow:
     """One row of a source. Any thread may read it."""
 
     number: int
@@ -59,10 +61,10 @@ class Row:
             raise self.error(f"the {role} is empty. Fill it in, or remove the row.")
         return text
 
-    def options(self, cell: object = None) -> tuple[str, ...]:
-        """The choices that the `options` role lists, or that `cell` does."""
+    def options(self, *, lone: bool = False) -> tuple[str, ...]:
+        """The choices that the `options` role lists. With `lone`, there may be only one."""
         try:
-            return parse_options(self.value("options") if cell is None else cell)
+            return parse_options(self.value("options"), lone=lone)
         except ValueError as error:
             raise self.error(f"the options {error}.") from None
 
@@ -97,14 +99,14 @@ class Rows:
     is_remote: bool
     beside: Sequence[str] = ()
     """The fields of a JSON document that stand beside its rows."""
-    all: list[Row] = field(default_factory=list)
+    all: list[DataRow] = field(default_factory=list)
     """Every row, by its number."""
-    kept: list[Row] = field(default_factory=list)
+    kept: list[DataRow] = field(default_factory=list)
     """The rows that --data-category keeps."""
 
-    def ids(self, name: Callable[[Row], str]) -> dict[int, str]:
+    def ids(self, name: Callable[[DataRow], str]) -> dict[int, str]:
         """`Dataset.ids` for the kept rows. A repeated name gets a number, and a warning."""
-        ids = distinct({row.number: name(row) for row in self.all}, self.info.warnings)
+        ids = distinct_ids({row.number: name(row) for row in self.all}, self.info.warnings)
         return {row.number: ids[row.number] for row in self.kept}
 
     def reading(self, used: Roles | None = None) -> str:
@@ -127,7 +129,9 @@ class Rows:
         )
 
     def image_folders(self, table: Table) -> list[Path]:
-        return [table.path.parent, table.path.parent / "images", self.folder]
+        beside = table.path.parent
+        more = (beside / name for name in (*_IMAGE_FOLDERS, table.path.stem))
+        return [beside, beside / "images", self.folder, *more]
 
 
 def load_rows(
@@ -162,7 +166,8 @@ def load_rows(
     wanted = dict.fromkeys([*required, *({"answer"} & roles.keys())])
     needed = [mapped.get(role) or roles.get(role, ()) for role in wanted]
     files = [name for name in found.files if not name.lower().endswith(IMAGE_SUFFIXES)]
-    tables = [read_table(found.folder / name, needed, repair=repair) for name in files]
+    header = () if is_sample else options[DATA_HEADER]
+    tables = [read_table(found.folder / one, needed, repair=repair, header=header) for one in files]
     if not any(map(len, tables)):
         advice = tables[0].header_advice if tables else ""
         raise DataError(f"{found.name} has no rows. Put one question in each row.{advice}")
@@ -180,6 +185,7 @@ def load_rows(
     ]
     rows = Rows(columns, images, info, found.folder, hub.is_hub_id(source), tables[0].beside)
     _fill(rows, tables, texts, side_keys(columns))
+    info.rows = len(rows.all)
     rows.kept = _of_categories(rows, options[DATA_CATEGORY])
     return rows
 
@@ -202,7 +208,7 @@ def _fill(rows: Rows, tables: Sequence[Table], texts: Sequence[str], side: Seque
         for index, cells in enumerate(table.scan(read, rows.image_keys)):
             for key, (head, *path) in nested.items():
                 cells[key] = dig(cells.get(head), path)
-            rows.all.append(Row(len(rows.all), cells, rows, table, index))
+            rows.all.append(DataRow(len(rows.all), cells, rows, table, index))
             items = [item for key in rows.image_keys for item in image_items(cells.get(key))]
             marks = [image_mark(item, folders) for item in items]
             hashed.update(encode([[_as_typed(cells.get(key)) for key in texts], marks]))
@@ -219,7 +225,7 @@ def _as_typed(value: object) -> object:
     return value if isinstance(value, list | dict | bytes) else cell_text(value)
 
 
-def _of_categories(rows: Rows, categories: Sequence[str]) -> list[Row]:
+def _of_categories(rows: Rows, categories: Sequence[str]) -> list[DataRow]:
     if not categories:
         return rows.all
     seen = {label for row in rows.all for label in row.labels().values()}

@@ -1,7 +1,5 @@
 """From what `--data` says to files on this machine: a file, a folder or a hub dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path

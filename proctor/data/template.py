@@ -1,7 +1,5 @@
 """A user's prompt template: Jinja, sandboxed, and strict about names that it does not know."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +7,8 @@ from typing import Any
 from proctor.core.errors import DataError
 from proctor.core.files import digest
 from proctor.core.task import Task
+from proctor.core.text import read_text
 from proctor.data.prompts import option_lines
-from proctor.data.text import read_text
 from proctor.data.values import LETTERS, listed_choices
 
 MAX_BYTES = 1_000_000

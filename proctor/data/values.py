@@ -1,10 +1,7 @@
 """Reading the cells that hold more than text: lists of options, and images."""
 
-from __future__ import annotations
-
 import ast
 import base64
-import binascii
 import json
 import re
 import string
@@ -15,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from proctor.core import syntax
 from proctor.core.errors import DataError
+from proctor.core.syntax import parse_python
+from proctor.data.images.prepare import MAX_BYTES
 from proctor.data.tables import Blob, cell_text
-from proctor.data.tables.table import Decimal
-from proctor.images.prepare import MAX_BYTES
+from proctor.data.tables.table import JsonFloat
 
 _CHOICE = re.compile(r"^[ \t]*\(?([A-Z])[.)](?:[ \t]+|$)", re.MULTILINE)
 LETTERS = string.ascii_uppercase
@@ -38,7 +35,7 @@ def literal(text: str) -> Any:
     if re.search(r"(?<!\\)\\(frac|times|theta|beta|text|alpha|sqrt|pi|rho|right|neq)\b", text):
         text = re.sub(r"\\(?=[A-Za-z{}(), ])", r"\\\\", text)
     try:
-        return json.loads(text, parse_float=Decimal, strict=False)
+        return json.loads(text, parse_float=JsonFloat, strict=False)
     except (ValueError, RecursionError):
         pass
     # Python keeps an unknown escape as it is, but with a warning.
@@ -50,13 +47,21 @@ def literal(text: str) -> Any:
             t[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape") for t in texts
         ]
     try:
-        return ast.literal_eval(syntax.parse(text.lstrip(" \t"), "eval"))
+        return ast.literal_eval(parse_python(text.lstrip(" \t"), "eval"))
     except (SyntaxError, TypeError, MemoryError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 
-def parse_options(value: object) -> tuple[str, ...]:
-    """The choices in a cell. Raises ValueError."""
+def unpacked(cell: Any) -> Any:
+    """The list or object that a cell spells out. Any other cell stays as it is."""
+    if isinstance(cell, str) and (text := cell.strip()).startswith(("[", "{")):
+        with suppress(ValueError):
+            return literal(text)
+    return cell
+
+
+def parse_options(value: object, *, lone: bool = False) -> tuple[str, ...]:
+    """The choices in a cell. With `lone`, a list of one is allowed. Raises ValueError."""
     if isinstance(value, str):
         text = value.strip()
         if text.startswith(("[", "{")) and text.endswith(("]", "}")):
@@ -66,6 +71,7 @@ def parse_options(value: object) -> tuple[str, ...]:
                 raise ValueError('are not a valid list, like ["red", "green"]') from None
         else:
             value = [part for part in text.split("\n" if "\n" in text else "|") if part.strip()]
+            lone = False  # Text with no separator is more likely several options, misread.
     if isinstance(value, dict):
         named = value.get("text")
         value = named if isinstance(named, list) else [value[key] for key in sorted(value, key=str)]
@@ -74,7 +80,8 @@ def parse_options(value: object) -> tuple[str, ...]:
         return ()
     if isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], list):
         value = value[0]  # One row of MMMU-Pro wraps its options in a second list.
-    if not isinstance(value, list | tuple) or not 2 <= len(value) <= len(LETTERS):
+    fewest = 1 if lone else 2
+    if not isinstance(value, list | tuple) or not fewest <= len(value) <= len(LETTERS):
         raise ValueError('must be a list of 2 to 26, like ["red", "green"] or red|green')
     try:
         return tuple(
@@ -98,7 +105,7 @@ def with_numbers(value: Any) -> Any:
         return {key: with_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(with_numbers, value))
-    return float(value) if isinstance(value, Decimal) else value
+    return float(value) if isinstance(value, JsonFloat) else value
 
 
 def image_items(value: object) -> list[Any]:
@@ -106,14 +113,11 @@ def image_items(value: object) -> list[Any]:
     if isinstance(value, str):
         value = value.strip()
         if value.startswith("[") and value.endswith("]"):
-            try:
-                value = literal(value)
-            except ValueError:
-                return [value]
+            value = unpacked(value)
     return [item for item in (value if isinstance(value, list) else [value]) if item]
 
 
-def _is_inline(text: str) -> bool:
+def is_inline(text: str) -> bool:
     return text.startswith("data:") or bool(_BASE64_IMAGE.match(text))
 
 
@@ -137,7 +141,7 @@ def image_mark(item: object, folders: Sequence[Path]) -> int | str:
         return str(item.get("path") or "")
     if not isinstance(item, str):
         return ""
-    if _is_inline(item):
+    if is_inline(item):
         return zlib.crc32(item.encode())
     path = _find(item, folders)
     return f"{path.name}:{path.stat().st_size}" if path else ""
@@ -153,10 +157,10 @@ def read_image(item: object, folders: Sequence[Path], *, confined: bool) -> byte
         return item
     if not isinstance(item, str):
         raise DataError(f"{str(item)[:40]} is neither a file name nor a data URL")
-    if _is_inline(item):
+    if is_inline(item):
         try:
             return base64.b64decode(item.rpartition(",")[2] + "==")
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise DataError("its base64 is damaged") from None
     if re.match(r"https?://", item):
         raise DataError(f"{item[:80]} is not fetched; save the image beside the data instead")

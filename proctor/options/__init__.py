@@ -10,24 +10,3 @@ from proctor.options.parsers import boolean, choice, http_url, integer, number
 from proctor.options.values import Options
 
 value, repeated, flag = Option.value, Option.repeated, Option.flag
-
-__all__ = [
-    "SANDBOX",
-    "Affects",
-    "Option",
-    "Options",
-    "add_arguments",
-    "boolean",
-    "choice",
-    "declared",
-    "declared_in",
-    "flag",
-    "http_url",
-    "installed",
-    "integer",
-    "long_spelling",
-    "number",
-    "repeated",
-    "sections",
-    "value",
-]

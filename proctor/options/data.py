@@ -1,17 +1,19 @@
 """Which part of a dataset is read, and how its rows are put to the model."""
 
-from proctor.options import choice, integer, repeated, value
+from proctor.options import choice, flag, integer, repeated, value
 
-TITLE = "data"
+TITLE = "data and prompts"
 
 ROLES = (
     *("id", "question", "context", "answer", "also_accepted", "options", "wrong", "image"),
     *("subject", "category", "level", "system", "scorer", "rubric", "schema", "must_pass"),
+    *("tools", "history"),
 )
 OWN_OPTIONS = (
     *("scorer", "num-samples", "max-tasks", "dataset-index", "shuffle", "data-config"),
     *("data-split", "data-column", "data-category", "answer-form", "option-seed"),
     *("prompt-style", "prompt-template", "few-shot", "few-shot-from", "contest"),
+    *("no-shuffle", "text-only", "data-header"),
 )
 """The options that one benchmark of a run may have its own value for."""
 
@@ -40,7 +42,7 @@ DATA_OPTION = repeated(
     "data-option",
     "NAME:OPTION=VALUE",
     own_option,
-    "an option for one benchmark or named file alone, such as gsm8k:scorer=numeric, "
+    "an option for one benchmark or named file alone, such as gsm8k:scorer=math, "
     "aime:num-samples=4 or quiz:data-column=answer=key; repeatable",
     recorded=False,
     affects="answer",
@@ -71,6 +73,15 @@ DATA_COLUMN = repeated(
     affects="answer",
     by_owner=True,
 )
+DATA_HEADER = repeated(
+    "data-header",
+    "NAME,NAME",
+    str,
+    "the column names of a CSV or TSV file that has no header, such as question,answer",
+    commas=True,
+    affects="answer",
+    by_owner=True,
+)
 DATA_CATEGORY = repeated(
     "data-category",
     "NAME",
@@ -78,14 +89,16 @@ DATA_CATEGORY = repeated(
     "only rows of this category or subject; repeatable",
     affects="selection",
 )
+TEXT_ONLY = flag("text-only", "only the rows that have no image", affects="selection")
 SHUFFLE = value(
     "shuffle",
     "SEED",
     integer(0),
     None,
-    "make --max-tasks a random draw, which the same seed repeats",
+    "the seed with which --max-tasks draws its rows (default: 0)",
     affects="selection",
 )
+NO_SHUFFLE = flag("no-shuffle", "make --max-tasks take the first rows", affects="selection")
 ANSWER_FORM = value(
     "answer-form",
     "FORM",
@@ -112,6 +125,35 @@ PROMPT_STYLE = repeated(
     "your own rows and choice benchmarks: cot (default) asks for reasoning first, direct for the "
     "answer alone, and plain adds no instruction",
     commas=True,
+    affects="answer",
+    by_owner=True,
+)
+PROMPT_TEMPLATE = value(
+    "prompt-template",
+    "FILE",
+    str,
+    "",
+    "a Jinja template that writes each row's prompt, in place of the benchmark's wording",
+    recorded=False,
+    affects="answer",
+    by_owner=True,
+)
+FEW_SHOT = value(
+    "few-shot",
+    "N",
+    integer(0),
+    0,
+    "answered examples to put before each question",
+    affects="answer",
+)
+FEW_SHOT_FROM = value(
+    "few-shot-from",
+    "SOURCE",
+    str,
+    "",
+    "the file, hub id or split that holds the examples (default: the data's dev, train or "
+    "validation split)",
+    recorded=False,
     affects="answer",
     by_owner=True,
 )

@@ -51,10 +51,17 @@ def installed() -> str:
     return "\n".join(f"{kind.capitalize()}: {', '.join(registry.names(kind))}." for kind in kinds)
 
 
-def add_arguments(parser: argparse._ActionsContainer, options: Iterable[Option[Any]]) -> None:
-    """Give a `proctor` command some options. Read them with `Options.from_arguments`."""
+def add_arguments(
+    parser: argparse._ActionsContainer, options: Iterable[Option[Any]], shown: Sequence[str] = ()
+) -> None:
+    """Give a `proctor` command some options. Read them with `Options.from_arguments`.
+
+    With `shown`, its help lists only the options of those names.
+    """
     for option in options:
         for name, settings in option.arguments():
-            parser.add_argument(name, **settings)
-            settings["help"] = argparse.SUPPRESS
-            parser.add_argument(long_spelling(name), **settings)
+            hidden: dict[str, Any] = settings | {"help": argparse.SUPPRESS}
+            parser.add_argument(
+                name, **(hidden if shown and option.name not in shown else settings)
+            )
+            parser.add_argument(long_spelling(name), **hidden)

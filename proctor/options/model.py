@@ -10,6 +10,8 @@ from proctor.options import choice, flag, http_url, integer, number, repeated, v
 
 TITLE = "the model and the judge"
 
+NO_KEY = "none"
+"""As `--api-key-env`: no key is sent."""
 PROTOCOLS = ("chat", "responses", "messages")
 
 # The parsers below name what they read to `redaction`, since every process parses the options.
@@ -39,8 +41,22 @@ def header(text: str) -> tuple[str, str]:
         raise ValueError("expected NAME=VALUE in ASCII on one line, such as api-key=...")
     if match[1].lower() in ("content-length", "content-type", "transfer-encoding"):
         raise ValueError(f"Proctor sets {match[1]} itself")
-    redaction.hide_named(match[1], match[2])
+    redaction.hide_named(match[1], match[2], if_random=False)
     return match[1], match[2]
+
+
+def pattern(text: str) -> str:
+    try:
+        re.compile(f"(?:{text})")
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error})") from None
+    return text
+
+
+def model_name(text: str) -> str:
+    for name in text.split(","):
+        redaction.never_hide(name.strip())
+    return text
 
 
 def key_variable(text: str) -> str:
@@ -53,7 +69,7 @@ def key_variable(text: str) -> str:
 MODEL = value(
     "model",
     "NAME",
-    str,
+    model_name,
     "",
     "the model to evaluate, or several as A,B; local:REPO_OR_PATH serves one for the run",
     env="OPENAI_MODEL_NAME",
@@ -130,10 +146,18 @@ MAX_TOKENS_FIELD = value(
     "the field that carries --max-tokens; the other is tried if the server refuses it",
     affects="nothing",
 )
+
+
+def _one_effort(text: str) -> str:
+    if len(text.replace(",", " ").split()) > 1:
+        raise ValueError("it takes one value. To compare several, list them in a --models file")
+    return text
+
+
 REASONING_EFFORT = value(
     "reasoning-effort",
     "E",
-    str,
+    _one_effort,
     None,
     "how hard the model should think, in the provider's words, such as low or high",
     affects="answer",
@@ -163,6 +187,11 @@ MAX_IMAGE_BYTES = value(
 )
 STREAM = flag("stream", "ask for whole replies, not streams", default=True, affects="nothing")
 LOGPROBS = flag("logprobs", "do not ask for logprobs", default=True, affects="nothing")
+LOGPROB_SIDECARS = flag(
+    "logprob-sidecars",
+    "also save logprobs as AlphaDiana's two JSONL files, which take about 2 KB a token",
+    affects="nothing",
+)
 TOP_LOGPROBS = value(
     "top-logprobs", "N", integer(0), 20, "candidates to record for each token", affects="nothing"
 )
@@ -208,6 +237,23 @@ REPLAY = value(
     recorded=False,
     affects="nothing",
 )
+WITNESS_PORT = value(
+    "witness-port",
+    "PORT",
+    integer(1),
+    None,
+    "a fixed port on loopback at which a service in another process reaches the witness",
+    recorded=False,
+    affects="nothing",
+)
+VOLATILE = repeated(
+    "volatile",
+    "PATTERN",
+    pattern,
+    "text that a harness makes anew each time, and that a replay or a resume should overlook, "
+    "besides times, today's date and UUIDs; repeatable",
+    affects="nothing",
+)
 PREFLIGHT = flag(
     "preflight",
     "do not check, first and throughout, that the server takes in images",
@@ -218,7 +264,7 @@ PREFLIGHT = flag(
 JUDGE_MODEL = value(
     "judge-model",
     "NAME",
-    str,
+    model_name,
     "",
     "the model that judges answers",
     env="JUDGE_MODEL_NAME",

@@ -2,19 +2,11 @@
 
 import re
 
-from proctor.options import (
-    SANDBOX,
-    flag,
-    integer,
-    number,
-    repeated,
-    value,
-)
+from proctor.options import SANDBOX, flag, integer, number, repeated, value
 
 TITLE = "the run"
 
 DEFAULT_CONCURRENCY = 8
-MOST_SAMPLES = 10_000
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -36,11 +28,12 @@ def data_source(text: str) -> tuple[str, str]:
         return "", text
     name, _, source = text.partition("=")
     if not source:
-        raise ValueError("expected `sample` or BENCHMARK=PATH_OR_HUB_ID, like mmmu_pro=rows.jsonl")
+        raise ValueError(
+            "expected `sample` or BENCHMARK=PATH_OR_HUB_ID, like mmmu_pro=rows.jsonl. A run may "
+            "leave out BENCHMARK= when -k names just one"
+        )
     return name.strip(), source.strip()
 
-
-sample_count = integer(1, MOST_SAMPLES)
 
 HARNESS = repeated(
     "harness", "A,B", str, "harnesses to run (default: direct_llm)", commas=True, affects="nothing"
@@ -74,7 +67,12 @@ DATA = repeated(
     by_owner=True,
 )
 MAX_TASKS = value(
-    "max-tasks", "N", integer(1), None, "only the first N rows of each setting", affects="selection"
+    "max-tasks",
+    "N",
+    integer(1),
+    None,
+    "only N rows of each setting, drawn at random",
+    affects="selection",
 )
 DATASET_INDEX = repeated(
     "dataset-index", "I,J", integer(0), "only these rows, from 0", commas=True, affects="selection"
@@ -82,7 +80,7 @@ DATASET_INDEX = repeated(
 TASK = repeated("task", "ID", str, "only the task with this id; repeatable", affects="selection")
 SHARD = value("shard", "I/N", shard, None, "only block I, from 0, of N", affects="nothing")
 NUM_SAMPLES = value(
-    "num-samples", "K", sample_count, 1, "attempts at each task", affects="selection"
+    "num-samples", "K", integer(1, 10_000), 1, "attempts at each task", affects="selection"
 )
 
 CONCURRENCY = value(
@@ -133,7 +131,7 @@ TOKEN_BUDGET = value(
     "N",
     integer(1),
     None,
-    "start no attempt once this session has used N tokens",
+    "start no attempt that would take the run's tokens, over all its resumes, past N",
     affects="nothing",
 )
 MAX_COST = value(

@@ -1,22 +1,16 @@
 """What a sandbox may use, and where its engine and images are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 
-from proctor.options import (
-    SANDBOX,
-    flag,
-    integer,
-    number,
-    repeated,
-    value,
-)
+from proctor.core import hosts
+from proctor.options import SANDBOX, flag, http_url, integer, number, repeated, value
+from proctor.options.option import Traits
 
 TITLE = "sandboxes"
 
 MIB = 1024**2
+_ADJUSTABLE = Traits(affects="answer", owners=[SANDBOX], adjustable=True)
 
 
 def size(minimum: int) -> Callable[[str], int]:
@@ -53,12 +47,23 @@ SANDBOX_IMAGE = repeated(
     "NAME=IMAGE",
     image_override,
     "use IMAGE in place of Proctor's image NAME",
+    **_ADJUSTABLE,
+)
+ALLOW_HOST = repeated(
+    "allow-host",
+    "[PHASE:]HOST",
+    hosts.pattern,
+    "a host that sandboxes may reach through a proxy that logs each connection, such as "
+    "example.org, *.example.org or *; agent:HOST or check:HOST is for that phase alone; repeatable",
+    commas=True,
     affects="answer",
     owners=[SANDBOX],
-    adjustable=True,
 )
 SANDBOX_NETWORK = flag(
-    "sandbox-network", "let sandboxes reach the network", affects="answer", owners=[SANDBOX]
+    "sandbox-network",
+    "give sandboxes a network that is not logged, which leaves their scores not proven",
+    affects="answer",
+    owners=[SANDBOX],
 )
 SANDBOX_MEMORY = value(
     "sandbox-memory",
@@ -66,9 +71,7 @@ SANDBOX_MEMORY = value(
     size(16 * MIB),
     4096 * MIB,
     "memory, such as 4g",
-    affects="answer",
-    owners=[SANDBOX],
-    adjustable=True,
+    **_ADJUSTABLE,
 )
 SANDBOX_CPUS = value(
     "sandbox-cpus",
@@ -76,9 +79,7 @@ SANDBOX_CPUS = value(
     number(0.01, 4096),
     2.0,
     "CPU cores for one sandbox",
-    affects="answer",
-    owners=[SANDBOX],
-    adjustable=True,
+    **_ADJUSTABLE,
 )
 SANDBOX_PROCESSES = value(
     "sandbox-processes",
@@ -86,9 +87,7 @@ SANDBOX_PROCESSES = value(
     integer(16, 2**22),
     1024,
     "processes and threads in one sandbox",
-    affects="answer",
-    owners=[SANDBOX],
-    adjustable=True,
+    **_ADJUSTABLE,
 )
 SANDBOX_OUTPUT = value(
     "sandbox-output",
@@ -96,9 +95,7 @@ SANDBOX_OUTPUT = value(
     size(1024),
     16 * MIB,
     "how much of a command's stdout, and of its stderr, is kept: the start and the end",
-    affects="answer",
-    owners=[SANDBOX],
-    adjustable=True,
+    **_ADJUSTABLE,
 )
 TASK_ENV = repeated(
     "task-env",
@@ -106,7 +103,24 @@ TASK_ENV = repeated(
     str,
     "let tasks that ask for this machine's variable NAME have its value",
     commas=True,
-    affects="answer",
-    owners=[SANDBOX],
-    adjustable=True,
+    **_ADJUSTABLE,
+)
+ROCK_URL = value(
+    "rock-url",
+    "URL",
+    http_url,
+    "",
+    "ROCK's service, for --runtime rock; its key, if any, comes from $ROCK_API_KEY",
+    env="ROCK_BASE_URL",
+    recorded=False,
+    affects="nothing",
+)
+ROCK_CALLBACK = value(
+    "rock-callback",
+    "ADDRESS",
+    str,
+    "",
+    "this machine's address as ROCK's sandboxes reach it (default: the one that faces ROCK)",
+    recorded=False,
+    affects="nothing",
 )

@@ -1,10 +1,10 @@
-"""The gates on a whole run."""
+"""The run-level gates, each of which judges a whole cell."""
 
 import math
 
 from proctor.options import Options, number, repeated, value
 
-TITLE = "gates on the run"
+TITLE = "run-level gates"
 
 
 def _bound(text: str) -> tuple[str, float]:
@@ -56,6 +56,6 @@ MAX_METRIC = repeated(
 
 
 def gated(options: Options) -> bool:
-    """Whether a gate judges the run as a whole, so that a wrong answer is no failure by itself."""
+    """Whether a run-level gate is set, so that a wrong answer is no failure by itself."""
     bounded = options[MIN_METRIC] or options[MAX_METRIC]
     return options[MIN_ACCURACY] is not None or bool(options[BASELINE] or bounded)

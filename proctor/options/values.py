@@ -7,7 +7,7 @@ import difflib
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from proctor.core.errors import ProctorError
 from proctor.options.discovery import declared
@@ -61,16 +61,21 @@ class Options:
             given = " ".join(self.raw[option.name])[:80]
             raise ProctorError(f"--{option.name} {given!r}: {error}.") from None
 
-    def __getitem__(self, option: Option[T]) -> T:
+    @overload
+    def __getitem__(self, option: Option[T]) -> T: ...
+    @overload
+    def __getitem__(self, option: str) -> Any: ...
+    def __getitem__(self, option: Option[Any] | str) -> Any:
+        """An option's value. Name one of Proctor's own by its flag: `options["judge-model"]`."""
+        name = option if isinstance(option, str) else option.name
         try:
-            found: T = self._values[option.name]
+            return self._values[name]
         except KeyError:
             raise ProctorError(
-                f"The option --{option.name} is not declared. Make it a constant of conftest.py, "
+                f"The option --{name} is not declared. Make it a constant of conftest.py, "
                 "or of a module in the entry point group `proctor.options`, and read it from the "
                 "run's options."
             ) from None
-        return found
 
     def __contains__(self, option: Option[Any]) -> bool:
         """Whether the user set it."""

@@ -4,21 +4,23 @@ It has no effect on a session that collects no rows.
 """
 
 import warnings
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
 from proctor.core.errors import ProctorError
-from proctor.options.run import DRY_RUN
+from proctor.options.run import DRY_RUN, HARNESS
 from proctor.plugin.collection import Collector
 from proctor.plugin.flags import Flags
-from proctor.plugin.kept import Kept
 from proctor.plugin.marks import IN_ORDER, ROWS
 from proctor.plugin.outcomes import Outcomes
 from proctor.plugin.session import SESSION, Session
 from proctor.plugin.settings import worker_count
+from proctor.plugin.shortcut import Shortcut
 from proctor.run.coordinator import Coordinator
 from proctor.store import MANIFEST
+from proctor.witness.endpoint import require_endpoints
 
 pytest_plugins = ["proctor.fixtures"]
 
@@ -53,7 +55,12 @@ def pytest_configure(config: pytest.Config) -> None:
     try:
         session = config.stash[SESSION] = Session(config, flags)
         outcomes = Outcomes(session)
-        plugins = [Collector(config, session.options), session, outcomes, Kept(session, outcomes)]
+        plugins = [
+            Collector(config, session.options),
+            session,
+            outcomes,
+            Shortcut(session, outcomes),
+        ]
         if session.coordinator:
             plugins += _controller_plugins(config, session, session.coordinator)
     except ProctorError as error:
@@ -66,12 +73,12 @@ def _controller_plugins(
     config: pytest.Config, session: Session, coordinator: Coordinator
 ) -> list[object]:
     """The plugins of the process that owns the run. A worker never imports them."""
-    from proctor.checks import thresholds
     from proctor.plugin.controller import Controller
     from proctor.plugin.last_failed import LastFailed
     from proctor.plugin.terminal import Terminal
+    from proctor.results import baseline
 
-    thresholds.check_options(session.options)
+    baseline.validate_options(session.options)
     if session.options[DRY_RUN]:
         from proctor.plugin.dry_run import DryRun
 
@@ -85,5 +92,14 @@ def _controller_plugins(
     if worker_count(config):
         from proctor.plugin.workers.distribution import Distribution
 
+        if _runs_only_built_in_evals(config):
+            require_endpoints(session.options, session.options[HARNESS] or ["direct_llm"])
         plugins.append(Distribution(config, session, coordinator))
     return plugins
+
+
+def _runs_only_built_in_evals(config: pytest.Config) -> bool:
+    """What those need is known without collecting them, and so before any worker starts."""
+    evals = Path(str(files("proctor.evals"))).resolve()
+    paths = [config.invocation_params.dir / word.partition("::")[0] for word in config.args]
+    return not config.option.markexpr and all(p.resolve().is_relative_to(evals) for p in paths)

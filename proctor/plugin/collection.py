@@ -2,23 +2,25 @@
 
 import difflib
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 
 import pytest
 
-from proctor.api.benchmark import Benchmark, Dataset
 from proctor.core import registry
 from proctor.core.errors import ProctorError
+from proctor.data import datasets
+from proctor.data.benchmark import Benchmark, Dataset
+from proctor.data.datasets import DataSource
+from proctor.data.selection import select
 from proctor.options import Options
-from proctor.options.models import evaluated_names
+from proctor.options.models import evaluated_names, with_entry
 from proctor.options.run import DATA, HARNESS, NUM_SAMPLES, SCORER, SHARD, TASK
 from proctor.plugin import fixture_info
-from proctor.plugin.keyword import could_select
-from proctor.plugin.marks import EVAL, ROWS, NoRows, Row, Spec, parameter, row_of
-from proctor.run import datasets
-from proctor.run.datasets import Source
-from proctor.run.endpoint_needed import require_endpoints
-from proctor.run.selection import select
+from proctor.plugin.keyword import could_select, misspelt
+from proctor.plugin.marks import EVAL, ROWS, NoRows, RowParameter, Spec, parameter, row_of
+from proctor.witness.endpoint import require_endpoints
 
 
 class Collector:
@@ -28,10 +30,12 @@ class Collector:
         self._config = config
         self._options = options
         self._models = evaluated_names(options)
-        self._datasets: dict[tuple[str | Benchmark, str], Sequence[Dataset]] = {}
+        self._datasets: dict[tuple[str | Benchmark, str, str], Sequence[Dataset]] = {}
         self._names = set(registry.names("benchmarks"))
         self._problems: dict[str, None] = {}
         self._used = False
+        own = [name for _, name in datasets.named_data(options)]
+        self._misspelt = misspelt(config.option.keyword, [*self._names, *own])
         config.addinivalue_line("markers", f"{EVAL}: an eval, which may call a model")
 
     @pytest.hookimpl(tryfirst=True)
@@ -81,7 +85,15 @@ class Collector:
             scorer = scorer_of[found[0].dataset]
             metafunc.parametrize("scorer", [scorer], indirect=True, ids=[pytest.HIDDEN_PARAM])
 
-    def _id(self, row: Row) -> str:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, object, object]:
+        """A test with no rows is not counted, unless pytest has to find it by its id."""
+        made = yield
+        if not isinstance(made, list) or any("::" in path for path in self._config.args):
+            return made
+        return [node for node in made if parameter(node) != NoRows()]
+
+    def _id(self, row: RowParameter) -> str:
         parts = (
             row.task_id if row.planned else "empty_shard",
             row.source.name if row.source.name != row.source.kind else "",
@@ -92,31 +104,56 @@ class Collector:
         )
         return "-".join(filter(None, parts))
 
-    def _rows(self, spec: Spec, test: pytest.Function, harnesses: Sequence[str]) -> list[Row]:
+    def _rows(
+        self, spec: Spec, test: pytest.Function, harnesses: Sequence[str]
+    ) -> list[RowParameter]:
         if spec.on_request and not self._is_named(spec.name, test):
             return []
         found = []
         for source in datasets.sources_of(spec.name, self._options):
-            for dataset in self._load(spec, source, test, harnesses):
-                chosen = select(source.name, dataset, source.options, spec.pick)
-                if not chosen and dataset.ids and self._options[SHARD]:
-                    first = next(iter(dataset.ids))
-                    found += [Row(spec, source, dataset, first, 0, False, m) for m in self._models]
-                found += [
-                    Row(spec, source, dataset, index, sample, True, model)
-                    for index in chosen
-                    for sample in range(source.options[NUM_SAMPLES])
-                    for model in self._models
-                ]
+            by_options: dict[Options, list[str]] = {}
+            for model in self._models:
+                by_options.setdefault(with_entry(source.options, model), []).append(model)
+            own = [
+                row
+                for options, models in by_options.items()
+                for row in self._rows_of(
+                    spec, replace(source, options=options), models, test, harnesses
+                )
+            ]
+            # So that the models work side by side, as they do where their entries share the rows.
+            found += sorted(own, key=lambda row: row.index) if len(by_options) > 1 else own
         return found
 
+    def _rows_of(
+        self,
+        spec: Spec,
+        source: DataSource,
+        models: Sequence[str],
+        test: pytest.Function,
+        harnesses: Sequence[str],
+    ) -> Iterator[RowParameter]:
+        for dataset in self._load(spec, source, test, harnesses, models[0]):
+            chosen = select(source.name, dataset, source.options, spec.pick)
+            if not chosen and dataset.ids and self._options[SHARD]:
+                first = next(iter(dataset.ids))
+                yield from (RowParameter(spec, source, dataset, first, 0, False, m) for m in models)
+            for place in product(chosen, range(source.options[NUM_SAMPLES]), [True], models):
+                yield RowParameter(spec, source, dataset, *place)
+
     def _load(
-        self, spec: Spec, source: Source, test: pytest.Function, harnesses: Sequence[str]
+        self,
+        spec: Spec,
+        source: DataSource,
+        test: pytest.Function,
+        harnesses: Sequence[str],
+        model: str,
     ) -> Sequence[Dataset]:
         """The source's datasets, or none where the command could select no row of them."""
         options, keyword = self._options, self._config.option.keyword
         keywords = [*_keywords(test), *{source.name} - {spec.name}]
         others = self._names | {name for _, name in datasets.named_data(options)}
+        others |= {word.lower() for word in self._misspelt}
         is_likely = could_select(keyword, keywords, source.name, others - {spec.name})
         if not is_likely and source.location is None and isinstance(spec.benchmark, str):
             return []
@@ -133,7 +170,7 @@ class Collector:
             return []
         if not self._config.option.collectonly:
             require_endpoints(options, harnesses)  # Said before anything is downloaded.
-        if (key := (spec.benchmark, source.name)) not in self._datasets:
+        if (key := (spec.benchmark, source.name, model)) not in self._datasets:
             try:
                 self._datasets[key] = datasets.load(benchmark, source)
             except ProctorError as error:
@@ -158,19 +195,21 @@ class Collector:
         ids = {row.task_id for row in map(row_of, items) if row}
         yield
         try:
-            datasets.check_names(self._options, self._names)
+            datasets.validate_names(self._options, self._names)
         except ProctorError as error:
             raise pytest.UsageError(str(error)) from None
         problems = [found.problem for found in map(parameter, items) if isinstance(found, NoRows)]
         if problems and len(problems) == len(items):
             raise pytest.UsageError("\n".join(dict.fromkeys(problems)))
+        for word, name in () if items else self._misspelt.items():
+            raise pytest.UsageError(f"-k {word} selects no rows. Did you mean -k {name}?")
         # A stand-in has no row's id, so a -k that names rows deselects it.
         if self._problems and not items and not self._config.option.markexpr:
             raise pytest.UsageError("\n".join(self._problems))
         if not self._problems:
             self._check_task_ids(ids)
         if not items and self._datasets and not any(self._datasets.values()):
-            _, name = next(iter(self._datasets))
+            _, name, _ = next(iter(self._datasets))
             raise pytest.UsageError(f"There are no rows to run. Give --data {name}=FILE.")
         return None
 

@@ -1,7 +1,5 @@
 """The end of a run, in the process that owns it: summaries, run-level gates and the exit code."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
@@ -11,13 +9,13 @@ from typing import Literal
 
 import pytest
 
-from proctor.api.benchmark import Benchmark
-from proctor.checks import thresholds
 from proctor.core.errors import ProctorError
 from proctor.core.summary import Summary
+from proctor.data.benchmark import Benchmark
 from proctor.plugin.marks import row_of
 from proctor.plugin.session import STOPPED, Session
-from proctor.results.summary import RunGate
+from proctor.results import thresholds
+from proctor.results.summary import RunGate, write_summary
 from proctor.run.coordinator import Coordinator
 from proctor.store import digest
 
@@ -83,18 +81,15 @@ class Controller:
 
     def _summarize(self, session: pytest.Session) -> bool:
         if not self._summarized and self.coordinator.started:
-            from proctor.results.summary import write_summary
-
             self._summarized = True
             self._session.loop.finish(self.coordinator.close())
             self.coordinator.writer.tidy()
             given = (row.spec.benchmark for row in map(row_of, session.items) if row)
             own = {b.name: b for b in given if isinstance(b, Benchmark)}
             for cell in self.coordinator.writer.cells.values():
+                benchmark = own.get(cell.manifest.benchmark_name)
                 try:
-                    self.summaries.append(
-                        write_summary(cell, own.get(cell.manifest.benchmark_name))
-                    )
+                    self.summaries.append(write_summary(cell, benchmark))
                 except OSError as error:
                     self.problems.append(f"Cannot write the summary of {cell.name}: {error}")
         return bool(self.summaries)

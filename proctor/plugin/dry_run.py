@@ -10,6 +10,7 @@ from proctor.core.task import Task
 from proctor.options.models import name_of, options_of
 from proctor.options.run import MAX_COST, REDO_ALL
 from proctor.plugin.groups import Group
+from proctor.plugin.marks import NoRows, parameter
 from proctor.plugin.session import Session
 from proctor.results.cost import prices_of
 from proctor.run import estimate
@@ -37,7 +38,9 @@ class DryRun:
             lines = [*self._coordinator.invocation.notes, *plan.readings]
             lines += [f"warning: {note}" for note in plan.notes]
             lines += estimate.describe(cells, self._session.options[MAX_COST])
-        problems = list(self._session.problems(session.items))
+        problems = dict.fromkeys(
+            p.problem for p in map(parameter, session.items) if isinstance(p, NoRows)
+        )
         session.testsfailed += bool(problems)
         if out := session.config.pluginmanager.getplugin("terminalreporter"):
             assert isinstance(out, pytest.TerminalReporter)
@@ -57,16 +60,13 @@ class DryRun:
             to_make=len(places),
         )
         if group.ahead == "any_time":
-            manifest = session.lookahead.standard_batch(group, model_name).manifest
-            harness = session.lookahead.standard_batch(group, model_name).setup.harness
+            batch = session.lookahead.standard_batch(group, model_name)
+            manifest = batch.manifest
             index = self._coordinator.writer.index(manifest)
             if not session.options[REDO_ALL]:
                 places = [at for at in places if not (at in index and index[at].scorable)]
-            cell.name, cell.to_make, cell.needs_model = (
-                manifest.cell,
-                len(places),
-                harness.needs_model,
-            )
+            cell.name, cell.to_make = manifest.cell, len(places)
+            cell.needs_model = batch.setup.harness.needs_model
             cell.learn_from(Cell(session.run_dir / manifest.cell, manifest).all_records())
         cell.tasks = list(_some_tasks(group, places or group.places[model_name]))
         return cell

@@ -5,6 +5,8 @@ from typing import Any
 
 import pytest
 
+from proctor.plugin.marks import ROWS
+
 Definitions = Mapping[str, Sequence[pytest.FixtureDef[Any]]]
 
 
@@ -27,3 +29,20 @@ def parameter_ids(item: pytest.Function) -> Sequence[str]:
 
 def is_ours(definition: pytest.FixtureDef[Any]) -> bool:
     return str(definition.func.__module__).startswith("proctor.fixtures.")
+
+
+def give_way(session: pytest.Session) -> None:
+    """Let any other plugin's fixture outrank one of ours with its name, whichever loaded first.
+
+    An eval still gets ours, but for `client`, by which it means a web framework's.
+    """
+    manager = session._fixturemanager
+    find = manager.getfixturedefs
+
+    def ours_lowest(name: str, node: Any) -> Sequence[pytest.FixtureDef[Any]] | None:
+        found = find(name, node)
+        if found and found[1:] and (name == "client" or not node.get_closest_marker(ROWS)):
+            return sorted(found, key=lambda definition: not is_ours(definition))
+        return found
+
+    manager.getfixturedefs = ours_lowest  # type: ignore[method-assign,assignment]

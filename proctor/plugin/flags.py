@@ -1,9 +1,7 @@
 """Proctor's options as pytest flags and ini settings, beside those of other plugins."""
 
-from __future__ import annotations
-
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +10,7 @@ import pytest
 from proctor.core import registry
 from proctor.core.errors import ProctorError
 from proctor.options import (
+    SANDBOX,
     Option,
     Options,
     boolean,
@@ -21,7 +20,9 @@ from proctor.options import (
     long_spelling,
     sections,
 )
-from proctor.options.run import HARNESS, RUNTIME, SCORER
+from proctor.options.model import MODEL
+from proctor.options.run import DATA, HARNESS, RUNTIME, SCORER
+from proctor.plugin import keyword
 
 
 class Flags:
@@ -84,12 +85,14 @@ class Flags:
         def setting(key: str) -> Any:
             return config.getini(key if key in self._short_settings else f"proctor_{key}")
 
+        _name_bare_data(config)
         raw = {}
         for option in self.known():
             given = config.getoption(option.dest, None) or setting(option.key) or []
             if not given and option.kind == "flag" and option.default:
                 given = ["false"] if boolean(str(setting(f"no_{option.key}") or 0)) else []
             raw[option.name] = [given] if isinstance(given, str) else given
+            _refuse_repeat(option, raw[option.name], config.invocation_params.args)
         options = Options(raw | dict(saved or {}), self.known())
         for name in options[HARNESS]:
             registry.check("harnesses", name)
@@ -97,3 +100,28 @@ class Flags:
         if options[SCORER]:
             registry.check("scorers", options[SCORER])
         return options
+
+
+def _name_bare_data(config: pytest.Config) -> None:
+    """`--data FILE` is for the one benchmark that `-k` names, and is saved with that name."""
+    names = keyword.named(config.option.keyword, registry.names("benchmarks"))
+    if len(names) == 1 and (given := config.getoption(DATA.dest, None)):
+        whole = [
+            text if "=" in text or text == "sample" else f"{names[0]}={text}" for text in given
+        ]
+        setattr(config.option, DATA.dest, whole)
+
+
+def _refuse_repeat(option: Option[Any], values: list[str], typed: Sequence[str]) -> None:
+    """Two typed values look like a sweep. One may still overrule that of `addopts`."""
+    # Scripts name a model and a sandbox, and let their caller's arguments overrule those.
+    is_place = option is MODEL or SANDBOX in option.owners
+    if option.kind != "value" or option.affects != "answer" or is_place or not values[1:]:
+        return
+    flags = (f"--{option.name}", long_spelling(option.name))
+    count = sum(word.partition("=")[0] in flags for word in typed)
+    if count and len(set(values[-count:])) > 1:
+        raise ProctorError(
+            f"--{option.name} is given {count} times, and takes one value. To compare the values "
+            f"in one run, give each an entry with its own `{option.key}` in a --models file."
+        )

@@ -18,7 +18,7 @@ from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from proctor.core.task import Task
 from proctor.plugin import fixture_info
-from proctor.plugin.marks import Row, Spec, row_of
+from proctor.plugin.marks import RowParameter, Spec, row_of
 from proctor.run.batch import Place
 
 SETUP_FIXTURES = ("harness", "scorer", "sandbox", "gates")
@@ -41,7 +41,7 @@ class Group:
     """The rows of one test function that differ in nothing but their task, sample and model."""
 
     first: pytest.Function
-    row: Row
+    row: RowParameter
     label: list[str]
     """What sets its cell's name apart from that of the benchmark's stock test."""
     ahead: Ahead = "never"
@@ -97,7 +97,7 @@ def _skipped(item: pytest.Item) -> bool:
         return True  # The mark is wrong, and the test's set-up will say so.
 
 
-def _new_group(item: pytest.Function, row: Row) -> Group:
+def _new_group(item: pytest.Function, row: RowParameter) -> Group:
     group = Group(item, row, [*_place(item, row.spec), *fixture_info.parameter_ids(item)[1:]])
     fixtures, body = fixture_info.definitions(item), _body(item.function)
     own = [definition for name in ("task", "grade") for definition in fixtures.get(name, ())]
@@ -136,10 +136,9 @@ def _obstacle(
         return "its first statement is not `await grade(task, harness)`"
     narrow = ("function",) if item.cls else ("function", "class")
     for name, chain in fixtures.items():
+        is_set_up = name in (*SETUP_FIXTURES, "task", "grade")
         for definition in chain:
-            overrides = name in (*SETUP_FIXTURES, "task", "grade") and not _is_builtin(
-                definition.func
-            )
+            overrides = is_set_up and not _is_builtin(definition.func)
             if definition.scope in narrow and (overrides or not _is_library(definition)):
                 if xunit := _XUNIT.match(name):
                     return f"{xunit[1]} could skip a row"

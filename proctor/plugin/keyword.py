@@ -1,9 +1,10 @@
 """Telling, before a benchmark is loaded, whether `-k` could select any of its rows."""
 
 import ast
+import difflib
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 _WORD = re.compile(r"[\w:+\-.\[\]\\/]+")
 _MOST_UNKNOWNS = 10
@@ -36,6 +37,28 @@ def could_select(
     except (SyntaxError, ValueError):
         return False  # pytest reports the mistake, and nothing should be downloaded first.
     return False
+
+
+def misspelt(expression: str, benchmarks: Collection[str]) -> dict[str, str]:
+    """The words that name no benchmark but nearly do, each with the name that it is near."""
+    names = [name.lower() for name in benchmarks]
+    return {
+        word: near
+        for word in _WORD.findall(expression)
+        if not any(word.lower() in f"test_{name}" or _names(word, name) for name in names)
+        for near in difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.8)
+    }
+
+
+def named(expression: str, benchmarks: Iterable[str]) -> list[str]:
+    """The benchmarks that the expression names and could select."""
+    names, words = list(benchmarks), _WORD.findall(expression)
+    return [
+        name
+        for name in names
+        if any(_names(word, name) for word in words)
+        and could_select(expression, [f"test_{name}"], name, names)
+    ]
 
 
 def _names(word: str, benchmark: str) -> bool:

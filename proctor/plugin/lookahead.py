@@ -11,18 +11,17 @@ from proctor.core.task import Task
 from proctor.options import Options
 from proctor.options.models import options_of
 from proctor.plugin.groups import Group
-from proctor.plugin.marks import Row, row_of
+from proctor.plugin.marks import RowParameter, row_of
 from proctor.run.batch import Batch
-from proctor.run.cell_setup import CellSetup
-from proctor.run.components import Components
-from proctor.run.endpoint_needed import require_endpoints
+from proctor.run.components import CellSetup, Components
 from proctor.run.manifest import describe_cell
-from proctor.run.rpc.api import Key
-from proctor.run.runner import Job
+from proctor.run.plan import Key
+from proctor.run.queue import Job
+from proctor.witness.endpoint import require_endpoints
 
 
 class Lookahead:
-    """Turns this process's tests into jobs for the runner."""
+    """Turns this process's tests into jobs for the queue."""
 
     def __init__(
         self, options: Options, components: Components, suffixes: Mapping[str, str]
@@ -36,6 +35,8 @@ class Lookahead:
         self._standard: dict[tuple[Group, str], Batch] = {}
         self._last_started: Group | None = None
         self._jobs: dict[pytest.Item, list[Job]] = {}
+        self._asked: dict[str, tuple[object, Task]] = {}
+        """What the running test has graded, by cell."""
 
     def standard_batch(self, group: Group, model_name: str) -> Batch:
         """The batch of a group that has Proctor's own fixtures."""
@@ -45,14 +46,28 @@ class Lookahead:
             self._standard[group, model_name] = self._batch(group, setup, model_name)
         return self._standard[group, model_name]
 
-    def kept_batch(self, item: pytest.Item) -> Batch | None:
-        """The batch of a row that needs neither an attempt nor its fixtures."""
+    def plain_batch(self, item: pytest.Item) -> Batch | None:
+        """The batch of a row whose test needs no fixtures."""
         group, row = self.groups.get(item), row_of(item)
-        batch = self._standard.get((group, row.model_name)) if group and row else None
-        return batch if batch and row and (row.task_id, row.sample_index) in batch.kept else None
+        is_plain = group and group.only_asserts and row and row.planned
+        return self._standard.get((group, row.model_name)) if is_plain and group and row else None
+
+    def is_kept(self, item: pytest.Item) -> bool:
+        """Whether it needs no attempt either."""
+        batch, row = self.plain_batch(item), row_of(item)
+        return bool(batch and row and (row.task_id, row.sample_index) in batch.kept)
+
+    def job_of(
+        self, item: pytest.Item, row: RowParameter, batch: Batch
+    ) -> tuple[Job, tuple[list[Job], list[Job]]]:
+        """As `jobs_for`, for a row of a plain batch."""
+        urgent = [] if item in self._jobs else [Job(batch, _key(batch, row), row.task)]
+        (job,) = self._jobs.setdefault(item, list(urgent))
+        return job, (urgent, self.start_ahead(item, batch.setup))
 
     def _batch(self, group: Group, setup: CellSetup, model_name: str) -> Batch:
         setup = replace(setup, model_name=model_name) if model_name else setup
+        setup = self.components.for_model(setup)
         key = (group, setup.harness.name, model_name)
         known = self._batches.get(key)
         if known is None or known.setup != setup:
@@ -70,10 +85,16 @@ class Lookahead:
                 self._suffixes[model_name],
             )
             options = options_of(source.options, model_name)
+            if not isinstance(group.row.spec.benchmark, str):
+                manifest.test_file = group.first.nodeid.partition("::")[0]
+            owner = f"{group.first.nodeid.partition('[')[0]}[{'-'.join(group.label)}]"
             task_at = group.task_at if group.as_given else None
-            batch = self._batches[key] = Batch(setup, manifest, options, places, task_at)
+            batch = self._batches[key] = Batch(
+                setup, manifest, options, self.components, places, task_at, owner
+            )
             if known and known.manifest == manifest:
                 batch.opened, batch.declared = known.opened, known.declared
+                batch.rescored = known.rescored
         return self._batches[key]
 
     def begin(self, item: pytest.Item) -> None:
@@ -83,6 +104,7 @@ class Lookahead:
 
     def finish(self, item: pytest.Item) -> Sequence[Job]:
         """The jobs of a test that is over."""
+        self._asked.clear()
         return self._jobs.pop(item, ())
 
     def jobs_for(
@@ -95,6 +117,12 @@ class Lookahead:
         batch = self._batch(group, setup, row.model_name)
         jobs = self._jobs.setdefault(item, [])
         job = next((job for job in jobs if job.batch.manifest.cell == batch.manifest.cell), None)
+        asked = self._asked.setdefault(batch.manifest.cell, (setup.harness, task))
+        if asked != (setup.harness, task):
+            raise ProctorError(
+                f"The test grades two different things as {batch.manifest.cell}, which keeps one "
+                "record a row. Give each harness a name of its own, and each task a row."
+            )
         urgent = []
         if job is None:
             jobs.append(job := Job(batch, _key(batch, row), lambda: task))
@@ -122,5 +150,5 @@ class Lookahead:
         return jobs
 
 
-def _key(batch: Batch, row: Row) -> Key:
+def _key(batch: Batch, row: RowParameter) -> Key:
     return Key(batch.manifest.cell, row.task_id, row.sample_index)

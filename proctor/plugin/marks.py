@@ -1,19 +1,17 @@
 """`@rows`, and the parameter that it gives each test."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pytest
 
-from proctor.api.benchmark import Benchmark, Dataset
 from proctor.core import registry
 from proctor.core.errors import ProctorError
 from proctor.core.task import Task
+from proctor.data.benchmark import Benchmark, Dataset
+from proctor.data.datasets import DataSource
 from proctor.options import Options
-from proctor.run.datasets import Source
 
 ROWS = "proctor_rows"
 EVAL = "proctor"
@@ -42,9 +40,11 @@ class Spec:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Row:
+class RowParameter:
+    """What `@rows` hands to the `task` fixture of one test."""
+
     spec: Spec
-    source: Source
+    source: DataSource
     """Its name is the benchmark's in the row's cell, and its options are those that apply there."""
     dataset: Dataset
     index: int
@@ -74,9 +74,9 @@ def parameter(item: pytest.Item) -> object:
     return callspec.params.get("task") if callspec else None
 
 
-def row_of(item: pytest.Item) -> Row | None:
+def row_of(item: pytest.Item) -> RowParameter | None:
     found = parameter(item)
-    return found if isinstance(found, Row) else None
+    return found if isinstance(found, RowParameter) else None
 
 
 class _Listed(Benchmark):
@@ -92,7 +92,7 @@ def rows(
     benchmark: str | Benchmark | Iterable[Task],
     *,
     name: str = "tasks",
-    scorer: str = "exact_match",
+    scorer: str = "auto",
     harnesses: Sequence[str] = ("direct_llm",),
     pick: Callable[[Dataset], Iterable[int]] | None = None,
     ahead: bool | None = None,

@@ -1,5 +1,9 @@
 """Reporting a row as its record says: passed, failed in one line, or an error."""
 
+import linecache
+import re
+import traceback
+
 import pytest
 
 from proctor.api.gates import describe_error
@@ -7,8 +11,12 @@ from proctor.core.errors import ProctorError, RunStopped
 from proctor.core.files import safe_name
 from proctor.core.record import Record
 from proctor.options.thresholds import gated
-from proctor.plugin.marks import NoRows, Row, parameter
+from proctor.plugin.marks import NoRows, RowParameter, parameter
 from proctor.plugin.session import STOPPED, Session
+
+_ASSERTS_CORRECT = re.compile(
+    r"\s*assert (?:(\w+)|\(await \w+\([^()]*\)\))\.correct(?: is True)?\s*(?:,|#|$)"
+)
 
 
 def kind_of(report: object) -> str:
@@ -31,7 +39,7 @@ class Outcomes:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> pytest.TestReport | None:
-        if not isinstance(parameter(item), Row | NoRows):
+        if not isinstance(parameter(item), RowParameter | NoRows):
             return None
         raised = call.excinfo.value if call.excinfo else None
         if call.when == "setup" and isinstance(raised, ProctorError):
@@ -64,15 +72,18 @@ class Outcomes:
             return _error(item, call, describe_error(record))
         if isinstance(raised, ProctorError):
             return _error(item, call, str(raised))
+        if record and (record.score or 0) < (had := record.facts.get("recorded_score", 0)):
+            report = _report(item, call, "row-brief")
+            reason = " ".join(record.rationale.split())[:200]
+            report.outcome = "failed"
+            report.longrepr = f"scored {record.score:.3g}, and {had:.3g} when recorded: {reason}"
+            return report
         if raised is None:
             return _report(item, call)
         if record and not record.correct and _is_about_correctness(raised):
             return self._wrong(_report(item, call, "row-brief"), record)
-        if (
-            record is None
-            and isinstance(raised, pytest.fail.Exception)
-            and "Timeout" in str(raised)
-        ):
+        timed_out = isinstance(raised, pytest.fail.Exception) and "Timeout" in str(raised)
+        if record is None and timed_out:
             return _error(item, call, f"The attempt outlived its deadline. {raised}")
         return None
 
@@ -100,7 +111,11 @@ class Outcomes:
 
 def _is_about_correctness(raised: BaseException) -> bool:
     """Any other assertion of the user's is reported as pytest reports it."""
-    return isinstance(raised, AssertionError) and (".correct" in str(raised) or not str(raised))
+    if not isinstance(raised, AssertionError):
+        return False
+    *_, (frame, line) = traceback.walk_tb(raised.__traceback__)
+    found = _ASSERTS_CORRECT.match(linecache.getline(frame.f_code.co_filename, line))
+    return bool(found and (not found[1] or isinstance(frame.f_locals.get(found[1]), Record)))
 
 
 def _short(text: str) -> str:

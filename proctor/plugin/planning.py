@@ -4,19 +4,22 @@ from collections.abc import Sequence
 
 import pytest
 
-from proctor.options.model import MODEL
-from proctor.options.models import left_out
-from proctor.options.run import REDO_ALL, RUNTIME
+from proctor.options.run import DRY_RUN, REDO_ALL, RUNTIME
 from proctor.plugin.groups import Group
 from proctor.plugin.lookahead import Lookahead
-from proctor.run.batch import look_over
+from proctor.run.again import survey
 from proctor.run.loop import Loop
-from proctor.run.rpc.api import Plan
-from proctor.run.runner import Runner
+from proctor.run.plan import Plan
+from proctor.run.row import Run
 
 
 def make_plan(
-    lookahead: Lookahead, in_order: list[int], runner: Runner, loop: Loop, *, in_worker: bool
+    lookahead: Lookahead,
+    in_order: list[int],
+    run: Run,
+    loop: Loop,
+    *,
+    in_worker: bool,
 ) -> Plan:
     """Looks over each cell that is known before any fixture has run. Raises ProctorError."""
     groups = [group for group in dict.fromkeys(lookahead.groups.values()) if group]
@@ -24,15 +27,12 @@ def make_plan(
     for group in groups:
         for model_name in group.places if group.ahead == "any_time" else ():
             batch = lookahead.standard_batch(group, model_name)
-            saved = loop.wait(runner.coordinator.survey(batch.manifest))
-            cells.append(look_over(batch, saved, runner.scoring))
+            cells.append(loop.wait(survey(run, batch, dry=options[DRY_RUN])))
             if group.only_asserts and not options[REDO_ALL]:
                 batch.kept = set(cells[-1].kept)
             batch.declared = True
             sandboxed |= f"--{RUNTIME.name}" in batch.manifest.identity
     notes = [*_notes(groups, in_worker=in_worker), *(n for cell in cells for n in cell.notes)]
-    if groups and left_out(options):
-        notes.append(f"--models gives the run's models, so --model {options[MODEL]} is not used.")
     return Plan(
         rows=sum(len(group.positions) for group in groups),
         cells=cells,
@@ -44,7 +44,7 @@ def make_plan(
         unfinished=[
             item.nodeid
             for item, group in lookahead.groups.items()
-            if group and not lookahead.kept_batch(item)
+            if group and not lookahead.is_kept(item)
         ],
     )
 

@@ -5,36 +5,41 @@ import gc
 import math
 import os
 import sys
-from collections.abc import Coroutine, Generator, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Coroutine, Generator
+from contextlib import nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pytest
 
-from proctor.api.harness import Harness
+from proctor.api.harness import is_users
 from proctor.core.errors import ProctorError
 from proctor.core.record import Record
 from proctor.core.task import Task
 from proctor.options import Options
+from proctor.options.model import REPLAY
 from proctor.options.models import options_of, with_models_read
 from proctor.options.run import DRY_RUN, TASK_TIMEOUT
-from proctor.plugin import saved_command, settings
+from proctor.plugin import fixture_info, saved_command, settings
 from proctor.plugin.flags import Flags
 from proctor.plugin.groups import group_rows
 from proctor.plugin.lookahead import Lookahead
-from proctor.plugin.marks import IN_ORDER, NoRows, parameter, row_of
+from proctor.plugin.marks import IN_ORDER, RowParameter, parameter, row_of
 from proctor.plugin.planning import hold_back_workers_list, make_plan
-from proctor.run.cell_setup import CellSetup
-from proctor.run.components import Components
+from proctor.run.batch import Batch
+from proctor.run.components import CellSetup, Components
 from proctor.run.coordinator import Coordinator
 from proctor.run.loop import Loop
 from proctor.run.open_files import make_room
-from proctor.run.rpc.api import CoordinatorApi, Key, Plan
-from proctor.run.runner import Runner
+from proctor.run.plan import Key, Plan
+from proctor.run.queue import RowQueue
+from proctor.run.row import Run
 from proctor.store import Cell
+from proctor.witness import capture
 from proctor.witness.endpoint import require_endpoint
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
+from proctor.witness.witness import Witness
 
 T = TypeVar("T")
 
@@ -80,7 +85,7 @@ class Session:
         self.lookahead = Lookahead(self.options, self.components, self.settings.suffixes)
         self._pytest: pytest.Session | None = None
         self._item: pytest.Item | None = None
-        self._runner: Runner | None = None
+        self._queue: RowQueue | None = None
         self._cells: dict[str, Cell] = {}
         self._stopped_models: set[str] = set()
         self._has_other_tests = self._leaving = False
@@ -92,11 +97,11 @@ class Session:
         return loop
 
     @cached_property
-    def _coordinator_api(self) -> CoordinatorApi:
+    def _coordinator(self) -> Coordinator:
         if self.coordinator:
             self.coordinator.on_stop.append(lambda model_name: self.notice("stop", model_name))
             return self.coordinator
-        from proctor.run.rpc.channel import RpcClient
+        from proctor.run.rpc import RpcClient
 
         link = RpcClient(self._given["channel"], self.loop.loop, self.notice)
         if self._given["remote"]:
@@ -104,38 +109,37 @@ class Session:
         return link.coordinator
 
     @property
-    def runner(self) -> Runner:
-        if self._runner is None:
+    def queue(self) -> RowQueue:
+        if self._queue is None:
             careful = any(self.config.getoption(name, False) for name in _STOP_EARLY)
             window = self._given.get("share", self.concurrency) if careful else math.inf
-            folder = None if self._given.get("remote") else self.run_dir
-            self._runner = Runner(
-                self._coordinator_api, self.options, folder, self.components.scorer, window
-            )
-        return self._runner
+            remote = bool(self._given.get("remote"))
+            witness = Witness(self.options, self._coordinator.shared, remote=remote)
+            self._queue = RowQueue(Run(self._coordinator, witness, self.run_dir), window)
+        return self._queue
 
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Run it on the loop that the witness and the runtimes live on."""
         return await self.loop.call(work)
 
-    async def witness(self) -> Witness:
-        """That of the run's first model."""
+    async def upstream(self) -> Upstream:
+        """The connection to the run's first model."""
         require_endpoint(options_of(self.options, ""))
         if asyncio.get_running_loop() is self.loop.loop:
-            return await self.runner.providers.witness()
-        return await self.call(self.runner.providers.witness())
+            return await self.queue.run.witness.upstream()
+        return await self.call(self.queue.run.witness.upstream())
 
     def notice(self, kind: str, value: Any) -> None:
         """Hear from the controller. Any thread may call this."""
         if kind == "rows":
             self.lookahead.coming.extend(value)
-        elif kind == "stop" and self._runner:
+        elif kind == "stop" and self._queue:
             self._stopped_models.add(value)
-            self.loop.loop.call_soon_threadsafe(self._runner.providers.stop_retrying, value)
+            self.loop.loop.call_soon_threadsafe(self._queue.run.witness.stop_retrying, value)
         elif kind == "halt" and self._pytest and not self.loop.loop.is_closed():
             self._pytest.shouldfail = self._pytest.shouldfail or STOPPED
-            if self._runner:
-                asyncio.run_coroutine_threadsafe(self._runner.end(cancel=True), self.loop.loop)
+            if self._queue:
+                asyncio.run_coroutine_threadsafe(self._queue.end(cancel=True), self.loop.loop)
 
     def leave_rest(self, item: pytest.Item) -> None:
         """A row was stopped. End the session, unless other models or other tests can go on."""
@@ -150,6 +154,19 @@ class Session:
     def pytest_sessionstart(self) -> None:
         if self._given:
             hold_back_workers_list(self.config)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        fixture_info.give_way(session)
+        if not self.options[REPLAY]:
+            return (yield)
+        # A client that is made on import needs some key, though a replay sends none.
+        for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+            if not os.environ.get(name):
+                os.environ[name] = "replay"
+                self.config.add_cleanup(partial(_unset, name))
+        with capture.outside(offline=True):
+            return (yield)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -177,12 +194,14 @@ class Session:
             gc.freeze()
         try:
             in_worker = self.coordinator is None
-            plan = make_plan(self.lookahead, in_order, self.runner, self.loop, in_worker=in_worker)
+            plan = make_plan(
+                self.lookahead, in_order, self.queue.run, self.loop, in_worker=in_worker
+            )
             if self.coordinator and self.options[DRY_RUN]:
                 self.coordinator.writer.check(plan.cells)
                 self.plan = plan
             else:
-                self.loop.wait(self._coordinator_api.declare(plan))
+                self.loop.wait(self._coordinator.declare(plan))
         except ProctorError as error:
             raise pytest.UsageError(str(error)) from None
 
@@ -191,35 +210,45 @@ class Session:
         tolerated = self._given or self.config.option.continue_on_collection_errors
         return sys.exception() is not None or bool(session.testsfailed and not tolerated)
 
-    def problems(self, items: Sequence[pytest.Item]) -> Iterable[str]:
-        """Why some benchmarks have no rows."""
-        return dict.fromkeys(p.problem for p in map(parameter, items) if isinstance(p, NoRows))
-
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self.lookahead.begin(item)
         self._item, self.record = item, None
+        offline = bool(self.options[REPLAY] and row_of(item))
         try:
-            return (yield)
+            with capture.outside(offline=True) if offline else nullcontext():
+                return (yield)
         finally:
             for job in self.lookahead.finish(item):
-                self.loop.loop.call_soon_threadsafe(self.runner.drop, job)
+                self.loop.loop.call_soon_threadsafe(self.queue.drop, job)
 
-    def kept(self, item: pytest.Item) -> tuple[Record, Harness] | None:
-        """The saved record of a test that needs no fixture for it, and its harness."""
-        batch, row = self.lookahead.kept_batch(item), row_of(item)
-        if not (batch and row):
-            return None
+    def record_of(self, item: pytest.Item, batch: Batch) -> Record | None:
+        """The record of a test that needs no fixture for it. None leaves the test to pytest."""
+        row = row_of(item)
+        assert row is not None
+        if (row.task_id, row.sample_index) not in batch.kept:
+            return None if is_users(batch.setup.harness) else self._new_record(item, row, batch)
         if ahead := self.lookahead.start_ahead(item, batch.setup):
-            self.loop.loop.call_soon_threadsafe(self.runner.add, (), ahead)
+            self.loop.loop.call_soon_threadsafe(self.queue.add, (), ahead)
         name, place = batch.manifest.cell, (row.task_id, row.sample_index)
         if self._given.get("remote"):
-            record = self.loop.wait(self._coordinator_api.saved(Key(name, *place)))
+            record = self.loop.wait(self._coordinator.saved(Key(name, *place)))
         else:
             if name not in self._cells:
                 self._cells[name] = Cell(self.run_dir / name, batch.manifest)
             record = self._cells[name].sample(*place)
-        return (record, batch.setup.harness) if record and record.scored else None
+        return record if record and record.scored else None
+
+    def _new_record(self, item: pytest.Item, row: RowParameter, batch: Batch) -> Record | None:
+        job, jobs = self.lookahead.job_of(item, row, batch)
+        if any(jobs):
+            self.loop.loop.call_soon_threadsafe(self.queue.add, *jobs)
+        if job.finished and isinstance(job.result, Record):
+            return job.result
+        try:
+            return self.loop.wait(self.queue.result(job), watched=True)
+        except ProctorError:
+            return None  # The test then meets the same error.
 
     async def grade(self, task: Task, setup: CellSetup) -> Record:
         """The running test's record."""
@@ -227,9 +256,9 @@ class Session:
         assert item is not None
         job, urgent, ahead = self.lookahead.jobs_for(item, task, setup)
         if urgent or ahead:
-            self.loop.loop.call_soon_threadsafe(self.runner.add, urgent, ahead)
+            self.loop.loop.call_soon_threadsafe(self.queue.add, urgent, ahead)
         ready = job.result if job.finished else None
-        record = ready if isinstance(ready, Record) else await self.call(self.runner.result(job))
+        record = ready if isinstance(ready, Record) else await self.call(self.queue.result(job))
         if item is self._item:  # Not if pytest-timeout has ended that test meanwhile.
             self.record = record
         return record
@@ -237,24 +266,28 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         # pytest is about to tear down every fixture, which attempts may still be using.
-        if self._runner and (item.session.shouldfail or item.session.shouldstop):
-            self.loop.finish(self._runner.end(cancel=not self._leaving))
+        if self._queue and (item.session.shouldfail or item.session.shouldstop):
+            self.loop.finish(self._queue.end(cancel=not self._leaving))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
             return (yield)
         except KeyboardInterrupt:
-            if self._runner:
+            if self._queue:
                 self.loop.hurry()
             raise
         finally:
             # Nothing is left to halt, yet a worker hears "halt" when its channel closes.
             self._pytest = None
-            if self._runner:
-                self.loop.finish(self._runner.close())
+            if self._queue:
+                self.loop.finish(self._queue.close())
             if self.components.used:
                 self.loop.finish(self.components.close())
+
+
+def _unset(name: str) -> None:
+    os.environ.pop(name, None)
 
 
 SESSION = pytest.StashKey[Session]()

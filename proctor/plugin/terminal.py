@@ -39,15 +39,10 @@ class Terminal:
                 self._out = out = os.dup(sys.stdout.fileno())
                 config.add_cleanup(lambda: os.close(out))
 
-    @property
-    def _reporter(self) -> pytest.TerminalReporter | None:
-        reporter: pytest.TerminalReporter | None
-        reporter = self._config.pluginmanager.getplugin("terminalreporter")
-        return reporter
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self) -> None:
-        plan, reporter = self._coordinator.plan, self._reporter
+        plan = self._coordinator.plan
+        reporter = self._config.pluginmanager.getplugin("terminalreporter")
         if self._running or self._ended.is_set() or not (plan and plan.rows and reporter):
             return
         self._running = True
@@ -185,6 +180,12 @@ class Terminal:
             out.write_line(line, **{colour: True})
         for name in coordinator.budget.unpriced:
             out.write_line(f"warning: {name} has no price, so --max-cost left it out.", yellow=True)
+        if loose := coordinator.replayed_loosely:
+            task_id, first = min(loose.items())
+            line = (
+                f"In {len(loose):,} replayed rows the agent's requests differed. {task_id}: {first}"
+            )
+            out.write_line(f"warning: {_printable(line)}", yellow=True)
         for warning in (*coordinator.writer.notes, *coordinator.warnings):
             out.write_line(f"warning: {warning}", yellow=True)
         for problem in controller.problems:
@@ -194,7 +195,7 @@ class Terminal:
         if coordinator.stopped:
             out.write_line(f"The run stopped early. {_printable(coordinator.stopped)}", red=True)
         if coordinator.progress.kept:
-            out.write_line(f"Kept:    {coordinator.progress.kept} from before, not asked again")
+            out.write_line(f"Resumed:    {coordinator.progress.kept} from before, not asked again")
         if controller.summaries:
             folder = shlex.quote(str(self._session.shown_dir))
             out.write_line(f"Records: {folder}")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from proctor.core.files import file_sha256, safe_name, write_atomically, write_json
 from proctor.core.record import Json, Prices, Record, Step, Usage
-from proctor.report import story
+from proctor.report import trajectories
+from proctor.report.previews import file_in_run
 from proctor.results import cost
 from proctor.store import Cell
 
@@ -30,11 +31,11 @@ def write(folder: Path, cell: Cell, record: Record) -> None:
 
 def trajectory(cell: Cell, record: Record, content: Content) -> Json:
     """The evaluated model's first conversation, with any others as its subagents'."""
-    manifest, prices = cell.manifest, cost.price_list(cell.manifest)
-    talks = story.conversations(record) or [[]]
+    manifest, prices = cell.manifest, cell.manifest.prices
+    talks = trajectories.conversations(record) or [[]]
     main = next((steps for steps in talks if not any(step.model for step in steps)), talks[0])
     others = [steps for steps in talks if steps is not main]
-    asked = story.question_at(main, record)
+    asked = trajectories.question_at(main, record)
     if not any(step.role == "user" for step in main):
         main, asked = [Step(role="user", type="message", content=record.problem), *main], 0
     if record.raw_output and not any(s.role == "assistant" and s.type == "message" for s in main):
@@ -57,7 +58,7 @@ def trajectory(cell: Cell, record: Record, content: Content) -> Json:
         for turn, reply in zip(turns, replies, strict=True):
             turn["metrics"] = _metrics(reply.usage, prices.get(cost.name_of(manifest)))
     totals = _metrics(record.token_usage, None) | _known(
-        cost_usd=cost.answer_cost(record, manifest, prices)
+        cost_usd=cost.answer_cost(record, manifest)
     )
     subagents = [
         {
@@ -124,10 +125,8 @@ def _metrics(usage: Usage, prices: Prices | None) -> Json:
 
 
 def _image(run_dir: Path, path: str, home: Path) -> Json:
-    source = (run_dir / path).resolve()
-    kind = _MEDIA.get(source.suffix.lower().lstrip("."))
-    # A record could name any file, and the export is made to be shared.
-    if not (kind and source.is_relative_to(run_dir.resolve()) and source.is_file()):
+    source = file_in_run(run_dir, path)
+    if not (source and (kind := _MEDIA.get(source.suffix.lower().lstrip(".")))):
         return {"type": "text", "text": f"[an image that is not in this export: {path}]"}
     name = f"images/{file_sha256(source)}{source.suffix}"
     write_atomically(home / name, source.read_bytes())

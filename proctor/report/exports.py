@@ -1,21 +1,21 @@
 """A row for each attempt, as CSV, JSONL or Parquet. All three are written as records arrive."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from proctor.core.files import json_line
+from proctor.core.provenance import doubts
 from proctor.core.record import Json, Record
-from proctor.results import cost
+from proctor.results import agents, cost
 from proctor.results.summary import (
     BREAKDOWNS,
+    budget_that_ended,
     confidence,
     first_try,
     groups_of,
@@ -40,12 +40,20 @@ COLUMNS = {
     **dict.fromkeys(["first_try_score", "spent"], "float64"),
     **dict.fromkeys(["cached_tokens", "reused_replies"], "int64"),
     "must_pass": "bool",
+    **dict.fromkeys(["planned_rows", "dataset_rows"], "int64"),
+    **dict.fromkeys(
+        ["dataset_part", "dataset_revision", "ended_by_budget", "not_proven"], "string"
+    ),
+    **dict.fromkeys(["steps", "requests", "tool_calls", "failed_calls", "unknown_calls"], "int64"),
+    **dict.fromkeys(["invalid_calls", "repeated_calls"], "int64"),
+    **dict.fromkeys(["calls_by_tool", "ending"], "string"),
 }
 """Each column with its Arrow type."""
 
 _SPREADSHEET_CELL = 32_000
 """Excel holds 32,767 UTF-16 units, and spills the rest into cells that nothing has guarded."""
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_TOKENS = ("prompt_tokens", "completion_tokens", "reasoning_tokens", "cached_tokens")
 _BATCH = 500
 
 Write = Callable[[Json], object]
@@ -54,13 +62,22 @@ Write = Callable[[Json], object]
 def flat(cell: Cell, record: Record) -> Json:
     manifest, usage, entropy = cell.manifest, record.token_usage, record.token_entropy_stats
     reason = record.facts.get("failure_reason")
+    tools = dict(agents.calls_by_tool(record))
     worked_out = {
         **{n: getattr(manifest, n) for n in ("run_id", "benchmark_name", "setting", "agent_name")},
-        **{
-            n: getattr(usage, n) for n in ("prompt_tokens", "completion_tokens", "reasoning_tokens")
-        },
+        **{n: getattr(usage, n) for n in _TOKENS},
         **dict.fromkeys(BREAKDOWNS),
+        **agents.activity(record),
+        "calls_by_tool": json_line(tools).decode().strip() if tools else None,
+        "ending": agents.ending(record),
         **dict(groups_of(record)),
+        "completion_tokens": usage.output_tokens,
+        "planned_rows": len(manifest.expected_task_ids),
+        "dataset_rows": manifest.dataset.rows,
+        "dataset_part": manifest.dataset.part or None,
+        "dataset_revision": manifest.dataset.revision,
+        "ended_by_budget": budget_that_ended(record) or None,
+        "not_proven": "; ".join(doubts(record) if record.scored else ()) or None,
         "cell": cell.name,
         "model": record.model or manifest.model,
         "outcome": outcome(record),
@@ -69,18 +86,30 @@ def flat(cell: Cell, record: Record) -> Json:
         "failure_reason": str(reason) if reason else None,
         "error": record.error.error if record.error else None,
         "failed_gates": ",".join(n for n, gate in record.gates.items() if gate.status == "failed"),
-        "cost": cost.answer_cost(record, manifest, cost.price_list(manifest)),
+        "cost": cost.answer_cost(record, manifest),
         "spent": cost.record_cost(record, manifest),
         "model_name": cost.name_of(manifest),
         "metrics": json_line(record.metrics).decode().strip() if record.metrics else None,
         "first_try_score": first_try(record),
-        "cached_tokens": usage.cached_tokens,
         "reused_replies": reused_replies(record),
         "mean_entropy": entropy.mean if entropy.n_tokens else None,
         "confidence": confidence(record),
         "record_path": f"{cell.name}/tasks/{cell.task_file(record.task_id).name}",
     }
     return {n: worked_out[n] if n in worked_out else getattr(record, n) for n in COLUMNS}
+
+
+def pending(cell: Cell, seen: Container[tuple[str, int]]) -> Iterator[Json]:
+    """A row for each planned attempt that is not among those seen, by task and sample."""
+    for task_id in cell.manifest.expected_task_ids:
+        for sample in range(cell.manifest.num_samples):
+            if (task_id, sample) not in seen:
+                blank = Record(task_id=task_id, sample_index=sample, score_status="not_scored")
+                yield flat(cell, blank) | {
+                    "outcome": "pending",
+                    "record_path": None,
+                    "ending": None,
+                }
 
 
 def inert(value: object) -> object:
@@ -136,15 +165,6 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
 
 
 FORMATS = {"csv": _csv, "jsonl": _jsonl, "parquet": _parquet}
-
-
-@contextmanager
-def rows_to(name: str, file: BinaryIO) -> Iterator[Callable[[Cell, Record], None]]:
-    def add(cell: Cell, record: Record) -> None:
-        write(flat(cell, record))
-
-    with FORMATS[name](file) as write:
-        yield add
 
 
 @contextmanager

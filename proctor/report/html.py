@@ -4,8 +4,6 @@ Figures and plots are written here, through a template that escapes everything. 
 data, and the scripts in page/ put their text into the document only as text.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import shutil
@@ -22,18 +20,26 @@ import msgspec
 
 from proctor.core.record import Json, Record
 from proctor.core.summary import Summary
-from proctor.report import figures, leaderboard, lists, plots
+from proctor.report import leaderboard, plots, summary_tables
 from proctor.report.plots import Observation, Plot, Point, Series
 from proctor.report.previews import Previews
-from proctor.report.rows import Rows, data_element
-from proctor.results import compare, cost
-from proctor.results.leaderboard import Leaderboard, Source, build
+from proctor.report.rows import PageRows, data_element
+from proctor.results import compare, cost, figures
+from proctor.results.leaderboard import Leaderboard, SummarizedCell, build
 from proctor.results.summary import RunGate, confidence, credit, harness_of, overall
 from proctor.store import Cell
 
 _ASSETS = resources.files(__package__) / "page"
 _LIBRARIES = ("temml/temml.min.js", "markdown-it/markdown-it.umd.min.js")
-_SCRIPTS = (*_LIBRARIES, "latex.js", "text.js", "data.js", "details.js", "table.js", "address.js")
+_SCRIPTS: tuple[str, ...] = (
+    *_LIBRARIES,
+    "latex.js",
+    "text.js",
+    "data.js",
+    "details.js",
+    "table.js",
+)
+_SCRIPTS += ("tasks.js", "address.js")
 _COLOURS = 8
 
 
@@ -53,7 +59,7 @@ class _View:
 
     @property
     def title(self) -> str:
-        return figures.title(self.summary)
+        return figures.rows_name(self.summary)
 
     @property
     def name(self) -> str:
@@ -66,7 +72,7 @@ class Page:
     def __init__(self, cells: Sequence[Cell], path: Path | None, image_megabytes: float) -> None:
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
         self._previews = Previews(image_megabytes)
-        self._rows = Rows(path, self._spool, self._previews)
+        self._rows = PageRows(path, self._spool, self._previews)
         self._runs = list(dict.fromkeys(cell.manifest.run_id for cell in cells))
         models = {(cell.manifest.run_id, cost.name_of(cell.manifest)) for cell in cells}
         self._several_models = len(models) > len(self._runs)
@@ -122,19 +128,12 @@ class Page:
         comparisons = self._comparisons()
         index = self._rows.finish() | {
             "cells": [self._described(view) for view in views],
-            "flips": [
-                {
-                    "against": a.column,
-                    "gained": [flip.task_id for flip in found.gained],
-                    "lost": [flip.task_id for flip in found.lost],
-                }
-                for a, _, found in comparisons
-            ],
+            "flips": [{"against": a.column, "parts": _parts(found)} for a, _, found in comparisons],
         }
         benchmarks: dict[str, list[_View]] = defaultdict(list)
         for view in sorted(views, key=lambda v: (v.title, self._columns.index(v.column))):
             benchmarks[view.title].append(view)
-        board = build([Source(view.summary, view.results) for view in views], digests)
+        board = build([SummarizedCell(view.summary, view.results) for view in views], digests)
         by_cell = {(view.summary["run_id"], view.summary["cell"]): view for view in views}
         script = "\n;".join(_asset(name).decode() for name in _SCRIPTS)
         page = _templates().get_template("page.html")
@@ -172,6 +171,7 @@ class Page:
             "key": f"{view.cell.manifest.run_id}/{view.cell.name}",
             "title": view.title,
             "column": view.column,
+            "model": cost.name_of(view.cell.manifest),
             "colour": view.colour,
             "samples": view.cell.manifest.num_samples,
             "tasks": self._rows.link(view.cell.path / "tasks"),
@@ -201,20 +201,34 @@ class Page:
         return remarks
 
 
+def _parts(found: compare.Comparison) -> Json:
+    """The sets of tasks that a comparison's buttons ask for."""
+    parts = {
+        side: {"label": side, "tasks": [flip.task_id for flip in flips]}
+        for side, flips in (("gained", found.gained), ("lost", found.lost))
+    }
+    for cause in found.causes:
+        parts[cause.cause] = {"label": f"({cause.label})", "tasks": cause.rows}
+    return parts
+
+
 def _cost_plot(board: Leaderboard, views: Mapping[tuple[str, str], _View]) -> Plot:
     """Each entry's average against its cost, or where no cost is known its output tokens."""
     ranked = [entry for entry in board.entries if entry.average is not None]
     priced = any(entry.cost is not None for entry in ranked)
     what = "cost" if priced else "output tokens"
-    series = []
+    series, unknown = [], []
     for entry in ranked:
         scores = [entry.scores[name] for name in board.averaged]
         if (x := entry.cost if priced else entry.output_tokens) is not None and entry.interval:
             point = Point(x, entry.average or 0, entry.interval, sum(s.scored for s in scores))
             colour = views[scores[0].run_id, scores[0].cell].colour
             series.append(Series(colour, leaderboard.name_of(entry, board), [point]))
+        else:
+            unknown.append(leaderboard.name_of(entry, board))
     title = "Accuracy against cost" + ("" if priced else " in tokens")
-    return plots.draw(Plot(title, f"{what} of all rows", "", named=True), series)
+    left_out = f"{', '.join(unknown)}, whose {what} is unknown" * bool(unknown)
+    return plots.draw(Plot(title, f"{what} of all rows", "", named=True, left_out=left_out), series)
 
 
 def _plots(views: Sequence[_View]) -> list[Plot]:
@@ -226,8 +240,8 @@ def _plots(views: Sequence[_View]) -> list[Plot]:
     def whole(summary: Summary) -> list[Point]:
         share, interval = summary["accuracy"], summary["accuracy_interval"]
         mean = summary["tokens"]["mean_completion_tokens"]
-        if priced and summary["scored"]:
-            mean = (summary["cost"]["answers"] or 0) / summary["scored"]
+        if priced and (attempts := summary["scored"] + summary["errored"]):
+            mean = (summary["cost"]["answers"] or 0) / attempts
         if mean is None or share is None or interval is None:
             return []
         return [Point(mean, share, interval, summary["scored"])]
@@ -245,6 +259,8 @@ def _plots(views: Sequence[_View]) -> list[Plot]:
         "Calibration", "confidence that the reply stated", "The scorer recorded no confidence."
     )
     wholes = [Series(view.colour, view.column, whole(view.summary)) for view in views]
+    if unknown := [view.column for view in views if not whole(view.summary)]:
+        harnesses.left_out = f"{', '.join(unknown)}, whose use of tokens is unknown"
     return [
         *([plots.draw(harnesses, wholes)] if len(views) > 1 else []),
         plots.draw(tokens, series("tokens")),
@@ -278,7 +294,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"f": figures, "edge": plots, "lists": lists}
-    for listing in (lists.scores, lists.spending, lists.settings):
-        environment.filters[listing.__name__] = listing
+    environment.globals |= {"f": figures, "plotting": plots, "tables": summary_tables}
+    for name in ("scores", "agent", "hosts", "spending", "settings"):
+        environment.filters[name] = getattr(summary_tables, name)
     return environment

@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 from proctor.core.files import to_json
 from proctor.report.exports import inert
-from proctor.report.figures import SAMPLE_NOTE, number, percent, points, printable, span
 from proctor.report.text import escaped
+from proctor.results.figures import (
+    SAMPLE_NOTE,
+    mean,
+    money,
+    number,
+    percent,
+    points,
+    printable,
+    span,
+)
 from proctor.results.leaderboard import Entry, Leaderboard, Mark, Score
 
 SIGNS: dict[Mark, str] = {
@@ -18,7 +27,9 @@ SIGNS: dict[Mark, str] = {
     "second_tries": "‡",
     "sample_data": "§",
     "unlike_settings": "¶",
+    "not_proven": "?",
 }
+"""A subset has no sign, since it is written out."""
 
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -50,7 +61,7 @@ class Field(NamedTuple):
     score: Score | None = None
 
 
-class Table(NamedTuple):
+class Grid(NamedTuple):
     """What every format that people read shows. The first `names` columns hold no figure."""
 
     heads: list[str]
@@ -59,21 +70,27 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-def table(board: Leaderboard) -> Table:
+def table(board: Leaderboard) -> Grid:
     entries = board.entries
     names = ["model", "harness", *["run"] * any(entry.run for entry in entries)]
-    columns = {"Rank": [Field(number(entry.rank)) for entry in entries]}
+    columns = {"Rank": [Field(_rank(entry)) for entry in entries]}
     columns |= {name.title(): [Field(getattr(e, name)) for e in entries] for name in names}
-    figures = [(name, _scores([e.scores.get(name) for e in entries])) for name in board.benchmarks]
+    figures = []
+    for name in board.benchmarks:
+        scores = [entry.scores.get(name) for entry in entries]
+        figures += [
+            _column(name, scores),
+            *_further(f"{name}: " * bool(board.benchmarks[1:]), scores),
+        ]
     if len(board.benchmarks) > 1:
         figures.append(("Average", [_average(entry, board) for entry in entries]))
     for name in ("cost", "input_tokens", "output_tokens"):
         if any(getattr(entry, name) is not None for entry in entries):
-            fields = [Field(_short(getattr(entry, name))) for entry in entries]
+            fields = [_amount(entry, name) for entry in entries]
             figures.append((name.replace("_", " ").capitalize(), fields))
     heads, fields_by_column = zip(*columns.items(), *figures, strict=True)
     rows = [list(row) for row in zip(*fields_by_column, strict=True)]
-    return Table(list(heads), rows, len(columns), list(_notes(board)))
+    return Grid(list(heads), rows, len(columns), list(_notes(board)))
 
 
 def name_of(entry: Entry, board: Leaderboard) -> str:
@@ -87,20 +104,45 @@ def name_of(entry: Entry, board: Leaderboard) -> str:
     return " / ".join(filter(None, (*parts, entry.run)))
 
 
-def _scores(column: list[Score | None]) -> list[Field]:
-    parted = any(score and (score.rank or 1) > 1 for score in column)
-    return [
-        Field(
-            points(score.accuracy),
-            span(score.interval) if score.interval else "",
-            "".join(SIGNS[mark] for mark in score.marks),
+def _rank(entry: Entry) -> str:
+    return (
+        number(entry.rank) if entry.rank == entry.best_rank else f"{entry.best_rank}-{entry.rank}"
+    )
+
+
+def _figure(low: float | None, high: float | None) -> str:
+    return points(low) + ("" if high == low else f", up to {points(high)}")
+
+
+def _column(name: str, scores: list[Score | None]) -> tuple[str, list[Field]]:
+    """A benchmark's head and fields. A subset is named in the head if all have the same."""
+    parted = any(score and (score.rank or 1) > 1 for score in scores)
+    subsets = {score.subset for score in scores if score}
+    common = min(subsets) if len(subsets) == 1 else ""
+
+    def field(score: Score) -> Field:
+        some = f" ({score.subset})" if score.subset != common and score.subset else ""
+        return Field(
+            _figure(score.accuracy, score.upper) + some,
+            span(score.interval) if score.interval and score.accuracy == score.upper else "",
+            "".join(SIGNS.get(mark, "") for mark in score.marks),
             parted and score.rank == 1,
             score,
         )
-        if score
-        else Field("-")
-        for score in column
-    ]
+
+    return name + f" ({common})" * bool(common), [field(s) if s else Field("-") for s in scores]
+
+
+def _further(start: str, scores: list[Score | None]) -> Iterator[tuple[str, list[Field]]]:
+    """A column for each of a benchmark's groups, and for each of its named metrics."""
+    groups = [score.groups if score else {} for score in scores]
+    for name in sorted({name for each in groups for name in each}):
+        found = (each.get(name) for each in groups)
+        texts = (_figure(g["accuracy"], g["accuracy_upper"]) if g else "-" for g in found)
+        yield start + name, list(map(Field, texts))
+    metrics = [score.metrics if score else {} for score in scores]
+    for name in sorted({name for each in metrics for name in each}):
+        yield start + name, [Field(mean(each[name]) if name in each else "-") for each in metrics]
 
 
 def _average(entry: Entry, board: Leaderboard) -> Field:
@@ -109,7 +151,15 @@ def _average(entry: Entry, board: Leaderboard) -> Field:
     marks = {mark for name in board.averaged for mark in entry.scores[name].marks}
     signs = "".join(sign for mark, sign in SIGNS.items() if mark in marks)
     parted = any((other.rank or 1) > 1 for other in board.entries)
-    return Field(points(entry.average), span(entry.interval), signs, parted and entry.rank == 1)
+    is_open = "errors" in marks
+    text = _figure(entry.average, entry.upper if is_open else entry.average)
+    return Field(text, "" if is_open else span(entry.interval), signs, parted and entry.rank == 1)
+
+
+def _amount(entry: Entry, name: str) -> Field:
+    value = getattr(entry, name)
+    text = money(value) if name == "cost" else _short(value)
+    return Field(f"at least {text}" if entry.cost_is_partial and value is not None else text)
 
 
 def _short(value: float | None) -> str:
@@ -119,7 +169,19 @@ def _short(value: float | None) -> str:
     return number(value)
 
 
+def _outcome(board: Leaderboard) -> str:
+    """Who leads, in a sentence."""
+    first = [name_of(entry, board) for entry in board.entries if entry.best_rank == 1]
+    if any(entry.best_rank == 1 != entry.rank for entry in board.entries):
+        return f"Attempts without a score leave it open which of {', '.join(first)} leads."
+    if len(first) == 1:
+        return f"{first[0]} leads: every other entry is significantly worse than some entry."
+    return f"{', '.join(first[:-1])} and {first[-1]} tie: none is significantly beaten."
+
+
 def _notes(board: Leaderboard) -> Iterator[str]:
+    if sum(entry.rank is not None for entry in board.entries) > 1:
+        yield _outcome(board)
     yield (
         "Accuracy in percent, with its 95% interval. A rank is one more than the number of entries "
         "that are significantly better, by paired tests with Holm's correction. Where a column "
@@ -133,9 +195,10 @@ def _notes(board: Leaderboard) -> Iterator[str]:
             for mark, words in _remarks(score):
                 said[mark][f"{name_of(entry, board)}: {words}"].append(benchmark)
     leads: dict[Mark, str] = {
-        "errors": "Attempts that errored or are pending are left out.",
+        "errors": "Attempts without a score count as wrong, and as right in the upper figure.",
         "second_tries": "Rows were asked again after the model had answered.",
         "unlike_settings": "Unlike the other entries, or not the same in all rows.",
+        "not_proven": "Not proven.",
     }
     for mark, lead in leads.items():
         cases = [
@@ -144,6 +207,13 @@ def _notes(board: Leaderboard) -> Iterator[str]:
         ]
         if cases:
             yield f"{SIGNS[mark]} {lead} {'; '.join(cases)}."
+    named = [(name_of(e, board), *pair) for e in board.entries for pair in e.scores.items()]
+    if ended := [
+        f"{who}: {s.ended_by_budget:,} on {on}" for who, on, s in named if s.ended_by_budget
+    ]:
+        yield f"Attempts that a budget ended. {'; '.join(ended)}."
+    if revisions := {f"{on} {s.revision[:12]}": 0 for _, on, s in named if s.revision}:
+        yield f"Revisions of the data: {', '.join(revisions)}."
     if any("sample_data" in s.marks for entry in board.entries for s in entry.scores.values()):
         apart = " It is not in the average." if board.averaged != board.benchmarks else ""
         yield f"{SIGNS['sample_data']} {SAMPLE_NOTE}{apart}"
@@ -155,6 +225,8 @@ def _remarks(score: Score) -> Iterator[tuple[Mark, str]]:
     if score.second_tries:
         first = percent(score.first_try_accuracy)
         yield "second_tries", f"{score.second_tries:,} of {score.planned:,} (first try {first})"
+    if score.not_proven:
+        yield "not_proven", ", ".join(score.not_proven)
     if score.unlike:
         shown = {
             n: "unset" if v in (None, "") else printable(v, 40) for n, v in score.unlike.items()
@@ -166,7 +238,7 @@ def markdown(board: Leaderboard) -> str:
     heads, rows, names, notes = table(board)
 
     def shown(field: Field) -> str:
-        text = f"**{field.text}**" if field.leads else escaped(field.text)
+        text = f"**{escaped(field.text)}**" if field.leads else escaped(field.text)
         return " ".join(filter(None, (text, field.interval, field.signs)))
 
     lines = [[escaped(head) for head in heads], *([shown(field) for field in row] for row in rows)]
@@ -188,7 +260,7 @@ def latex(board: Leaderboard) -> str:
     heads, rows, names, notes = table(board)
 
     def figure(field: Field) -> str:
-        text = rf"\textbf{{{field.text}}}" if field.leads else _latex(field.text)
+        text = rf"\textbf{{{_latex(field.text)}}}" if field.leads else _latex(field.text)
         return text + (rf"\textsuperscript{{{_latex(field.signs)}}}" if field.signs else "")
 
     body = []
@@ -240,8 +312,9 @@ def _latex_character(char: str) -> str:
 def as_csv(board: Leaderboard) -> str:
     heads = ["rank", "model", "harness", "run", "average", "average_low", "average_high"]
     heads += ["cost", "input_tokens", "output_tokens"]
-    parts = ("", " low", " high", " rank", " marks")
+    parts = ("", " low", " high", " rank", " marks", " upper", " rows", " revision")
     heads += [name + part for name in board.benchmarks for part in parts]
+    heads += ["best_rank", "average_upper", "cost_is_partial"]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(inert(printable(head)) for head in [*heads, "digests"])
     for entry in board.entries:
@@ -252,8 +325,10 @@ def as_csv(board: Leaderboard) -> str:
             if score := entry.scores.get(name):
                 bounds = score.interval or (None, None)
                 row += [score.accuracy, *bounds, score.rank, " ".join(score.marks)]
+                row += [score.upper, score.subset or "all", score.revision]
             else:
                 row += [None] * len(parts)
+        row += [entry.best_rank, entry.upper, entry.cost_is_partial]
         runs = dict.fromkeys(score.run_id for score in entry.scores.values())
         writer.writerow(map(inert, [*row, " ".join(board.digests[run] for run in runs)]))
     return text.getvalue()

@@ -1,7 +1,5 @@
 """The report's plots as geometry. The page's template draws them as SVG."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -9,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from proctor.report.figures import estimate, number, printable
 from proctor.results import stats
+from proctor.results.figures import estimate, number, printable
 
 LEFT, RIGHT, TOP, BOTTOM = 42, 388, 10, 212
 """The edges of the plotted area in a view box of 400 by 250."""
@@ -40,7 +38,7 @@ class Series(NamedTuple):
     points: Sequence[Point]
 
 
-class Mark(NamedTuple):
+class PlacedPoint(NamedTuple):
     x: float
     y: float
     low: float
@@ -57,7 +55,8 @@ class Plot:
     """What to say instead when there is nothing to draw."""
     named: bool = False
     """Whether each point has its name beside it."""
-    lines: list[tuple[int, list[Mark]]] = field(default_factory=list)
+    left_out: str = ""
+    lines: list[tuple[int, list[PlacedPoint]]] = field(default_factory=list)
     x_ticks: list[tuple[float, str]] = field(default_factory=list)
     y_ticks: list[tuple[float, str]] = field(default_factory=list)
     diagonal: tuple[float, float, float, float] | None = None
@@ -80,10 +79,9 @@ def _point(members: Sequence[Observation]) -> Point:
     tasks: dict[str, list[float]] = defaultdict(list)
     for each in members:
         tasks[each.task_id].append(each.score)
-    share = sum(each.score for each in members) / len(members)
-    size = stats.effective_size([(sum(marks), len(marks)) for marks in tasks.values()])
+    share, interval = stats.accuracy((sum(scores), len(scores)) for scores in tasks.values())
     middle = stats.percentile([each.value for each in members], 50)
-    return Point(middle, share, stats.wilson(share, size), len(members))
+    return Point(middle, share or 0, interval or (), len(members))
 
 
 def draw(plot: Plot, series: Iterable[Series], *, shares: bool = False) -> Plot:
@@ -101,7 +99,9 @@ def draw(plot: Plot, series: Iterable[Series], *, shares: bool = False) -> Plot:
         for x, accuracy, interval, attempts in points:
             at = f"{x:.0%}" if shares else number(float(x))
             tip = f"{name}: {estimate(accuracy, interval)} at {at}, over {attempts:,} attempts"
-            marks.append(Mark(place(x), _y(accuracy), _y(interval[0]), _y(interval[1]), tip, name))
+            marks.append(
+                PlacedPoint(place(x), _y(accuracy), _y(interval[0]), _y(interval[1]), tip, name)
+            )
         plot.lines.append((colour, marks))
     return plot
 

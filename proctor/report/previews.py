@@ -29,6 +29,15 @@ class _Image:
     urgent: bool = False
 
 
+def file_in_run(run_dir: Path, relative: str) -> Path | None:
+    """The file, if the run holds it. A record could name any, and a report is made to be shared."""
+    try:
+        path = (run_dir / relative).resolve()
+        return path if path.is_relative_to(run_dir.resolve()) and path.is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
 class Previews:
     """Numbers each distinct image, and later shares out a budget among them."""
 
@@ -42,12 +51,7 @@ class Previews:
         stored = relative.startswith("images/")  # Under its hash.
         key = Path(relative).stem if stored else sha256 or f"{run_dir}/{relative}"
         if key not in self._images:
-            try:
-                path = (run_dir / relative).resolve()
-                # A record could name any file, and the page is made to be shared.
-                if not (path.is_relative_to(run_dir.resolve()) and path.is_file()):
-                    return None
-            except (OSError, ValueError):
+            if not (path := file_in_run(run_dir, relative)):
                 return None
             self._images[key] = _Image(len(self._images), path)
         image = self._images[key]

@@ -1,7 +1,5 @@
 """The page's rows: a small index that loads at once, and details that load when a row opens."""
 
-from __future__ import annotations
-
 import base64
 import gzip
 import os
@@ -13,8 +11,10 @@ import msgspec
 
 from proctor.core.files import write_atomically
 from proctor.core.record import Exchange, Json, Record, Step
-from proctor.report import story
-from proctor.report.previews import Previews
+from proctor.report import trajectories
+from proctor.report.previews import Previews, file_in_run
+from proctor.results.agents import activity
+from proctor.results.causes import KINDS, marks_of
 from proctor.results.summary import credit, first_try, groups_of, outcome, reused_replies
 from proctor.store import Cell
 
@@ -26,7 +26,7 @@ _FILES_SHOWN, _FILE_BYTES = 20, 20_000
 _SHOWN_ELSEWHERE = ("image_proof", "raw_reasoning")
 
 
-class Rows:
+class PageRows:
     def __init__(self, page: Path | None, spool: IO[bytes], previews: Previews) -> None:
         self._page, self._spool, self._previews = page, spool, previews
         self._index: list[list[Any]] = []
@@ -52,6 +52,7 @@ class Rows:
             "second_try": first_try(record) is not None,
             "reused": reused_replies(record),
             "must_pass": record.must_pass,
+            **{f"cause:{name}": True for name in marks_of(record, activity(record))},
             **{f"gate:{name}": gate.status == "failed" for name, gate in record.gates.items()},
         }
         # In the order that data.js unpacks.
@@ -84,6 +85,7 @@ class Rows:
         self._close_chunk()
         return {
             "rows": self._index,
+            "causes": {name: kind.label for name, kind in KINDS.items()},
             "texts": list(self._texts),
             "chunkStarts": self._starts,
             "folder": quote(self.folder.name) if self.folder and self.spilled else None,
@@ -187,9 +189,10 @@ class Rows:
                     "model": step.model,
                     "images": [image(path) for path in step.images],
                 }
-                for number, step in _story(record)
+                for number, step in _numbered_steps(record)
             ],
             "requests": [_request(exchange) for exchange in record.exchanges],
+            "connections": record.connections,
             "judge": [
                 {"model": call.model, "reply": _clipped(call.reply), "error": call.error}
                 for call in record.judge_calls
@@ -205,27 +208,26 @@ class Rows:
         }
 
 
-def _story(record: Record) -> list[tuple[int, Step]]:
+def _numbered_steps(record: Record) -> list[tuple[int, Step]]:
     """Each step with its conversation's number.
 
     The prompt and the final reply have places of their own, so a lone conversation goes without.
     """
-    talks = story.conversations(record)
+    talks = trajectories.conversations(record)
     if len(talks) == 1:
         (steps,) = talks
-        if (asked := story.question_at(steps, record)) >= 0:
-            del steps[: asked + story.repeats_question(steps[asked], record)]
+        if (asked := trajectories.question_at(steps, record)) >= 0:
+            del steps[: asked + trajectories.repeats_question(steps[asked], record)]
         if steps and steps[-1].type == "message" and steps[-1].content == record.raw_output:
             del steps[-1]
     return [(number, step) for number, steps in enumerate(talks) for step in steps]
 
 
 def _text_of(run_dir: Path, path: str) -> str | None:
-    """A saved file's content, if it is short text. A record could name any file."""
+    """A saved file's content, if it is short text."""
+    file = file_in_run(run_dir, path)
     try:
-        file = (run_dir / path).resolve()
-        inside = file.is_relative_to(run_dir.resolve()) and file.is_file()
-        return file.read_text("utf-8") if inside and file.stat().st_size <= _FILE_BYTES else None
+        return file.read_text("utf-8") if file and file.stat().st_size <= _FILE_BYTES else None
     except (OSError, ValueError):
         return None
 

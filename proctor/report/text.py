@@ -1,27 +1,30 @@
 """Summaries as text: a short table for the terminal, and Markdown."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from proctor.core.record import Json
 from proctor.core.summary import Overall, Summary
-from proctor.report import lists
-from proctor.report.figures import (
+from proctor.report.summary_tables import leads, metrics, scores, spending
+from proctor.results.figures import (
     COUNTS,
+    accuracy,
     estimate,
     flattened,
     mean,
+    money,
+    not_proven,
     number,
     overall_figures,
     percent,
+    points,
     printable,
     sample_note,
     span,
     title,
+    unscored,
+    up_to,
 )
 from proctor.results.summary import RunGate, overall
 
@@ -35,7 +38,11 @@ def terminal(summaries: Sequence[Summary]) -> list[str]:
         return []
     heads = ["accuracy", "95% interval", *COUNTS]
     rows = [
-        [percent(s["accuracy"]), span(s["accuracy_interval"]), *(f"{s[n]:,}" for n in COUNTS)]
+        [
+            up_to(s["accuracy"], s["accuracy_upper"]),
+            span(s["accuracy_interval"]),
+            *(f"{s[name]:,}" for name in COUNTS),
+        ]
         for s in summaries
     ]
     sizes = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
@@ -50,7 +57,7 @@ def terminal(summaries: Sequence[Summary]) -> list[str]:
         lines += (
             [name, " " * room + right(row)] if len(name) > room else [name.ljust(room) + right(row)]
         )
-        lines += _wrapped("  ", [*remarks(summary), *_brief(summary["metrics"])])
+        lines += _wrapped("  ", [*remarks(summary), *_brief(summary)])
     for entry in overall(summaries):
         figures = [" ".join(pair) for pair in overall_figures(entry["figures"])]
         lines += _wrapped(f"{_name(entry, summaries)}, all settings: ", figures)
@@ -64,8 +71,12 @@ def remarks(summary: Summary) -> list[str]:
         "truncated": summary["truncated"],
         "with no answer": summary["no_answer"],
         "undecided": summary["undecided"],
+        "with several answers": summary["several_answers"],
     }
-    found = [f"{n:,} {words}" for words, n in counts.items() if n]
+    found = [unscored(summary)] if summary["scored"] < summary["planned"] else []
+    found += [f"NOT PROVEN: {why}" for why in not_proven(summary)]
+    found += [f"{n:,} {words}" for words, n in counts.items() if n]
+    found += [f"{n:,} ended by a budget ({name})" for name, n in summary["ended_by_budget"].items()]
     found += [f"{n:,} {name}" for name, n in summary["statuses"].items() if name != "valid_scored"]
     if summary["partial"]:
         found.append(f"{summary['partial']:,} with partial credit, so accuracy is the mean score")
@@ -74,21 +85,35 @@ def remarks(summary: Summary) -> list[str]:
         found.append(f"{tries:,} second {'try' if tries == 1 else 'tries'}")
         first = estimate(summary["first_try_accuracy"], summary["first_try_interval"])
         found.append(f"first-try accuracy {first}")
-    if 0 < summary["scored"] < summary["planned"]:
-        total = estimate(summary["accuracy_total"], summary["accuracy_total_interval"])
-        found.append(f"over planned rows {total}")
     if (k := summary["num_samples"]) > 1 and summary["scored"]:
-        found.append(f"pass@{k} {percent(summary['pass_at_k'][str(k)])}")
-        found.append(f"avg@{k} {percent(summary['avg_at_k'])}")
-        found.append(f"majority vote {percent(summary['majority_vote'])}")
+        passes = summary["pass_at_k"][str(k)], summary["pass_at_k_upper"][str(k)]
+        votes = summary["majority_vote"], summary["majority_vote_upper"]
+        found.append(f"pass@{k} {up_to(*passes)}")
+        always = summary["pass_all_k"][str(k)], summary["pass_all_k_upper"][str(k)]
+        found.append(f"pass^{k} {up_to(*always)}")
+        found.append(f"avg@{k} {up_to(summary['avg_at_k'], summary['accuracy_upper'])}")
+        found.append(f"majority vote {up_to(*votes)}")
     found += [f"{name} {mean(metric)}" for name, metric in summary["row_metrics"].items()]
+    if agent := summary["agent"]:
+        totals = agent["totals"]
+        found.append(f"{totals['requests'] / agent['attempts']:.1f} requests an attempt")
+        kinds = ("tool", "failed", "invalid", "repeated")
+        found += [f"{n:,} {kind} calls" for kind in kinds if (n := totals[f"{kind}_calls"])]
+    for kind, verb in (("allowed", "reached"), ("refused", "was refused")):
+        places = [name.split() for name, seen in summary["hosts"].items() if seen[kind]]
+        found += [f"the {phase} {verb} {place}" for phase, place in places[:8]]
+        found += [f"and {len(places) - 8:,} more hosts"] * (len(places) > 8)
     if reused := summary["reused"]:
         found.append(f"{reused:,} {'reply' if reused == 1 else 'replies'} reused")
     if summary["mixed_settings"]:
         found.append(f"rows differ in {', '.join(summary['mixed_settings'])}")
     if (paid := summary["cost"]["with_judge"]) is not None:
         judge = summary["cost"]["judge"]
-        found.append(f"cost {number(paid)}" + (f" (judge {number(judge)})" if judge else ""))
+        least = "at least " * bool(summary["cost"]["unknown"])
+        found.append(f"cost {least}{money(paid)}" + (f" (judge {money(judge)})" if judge else ""))
+        found += [f"unknown cost of {what}" for what in summary["cost"]["unknown"]]
+    if revision := summary["dataset_revision"]:
+        found.append(f"data revision {revision[:12]}")
     return found
 
 
@@ -99,13 +124,27 @@ def _name(summary: Summary | Overall, among: Sequence[Summary]) -> str:
     return f"{run}{title(summary)} / {summary['harness']}{model}"
 
 
-def _brief(figures: Json) -> list[str]:
-    """The leading figures: overall ones first, and the first few of each group."""
-    known = {name: value for name, value in flattened(figures) if value is not None}
+def _brief(summary: Summary) -> list[str]:
+    """The benchmark's leading figures: overall ones first, and the first few of each group."""
+    if summary["scored"] < summary["planned"]:
+        return []  # They would be of the scored rows alone.
+    known = {name: value for name, value in flattened(summary["metrics"]) if value is not None}
+    if (theirs := known.get("authors_accuracy")) is not None and isinstance(theirs, float):
+        parts = summary["metrics"]["authors_less_ours"].items()
+        why = [
+            f"{points(gap, '+')} {name.replace('_', ' ')}"
+            for name, gap in parts
+            if abs(gap) >= 5e-4
+        ]
+        return [f"by the authors' rule {percent(theirs)}" + f" ({', '.join(why)})" * bool(why)]
     taken, ranks = Counter[str](), {}
     for name, value in known.items():
         group = name.rpartition(".")[0]
-        ranks[name] = not isinstance(value, int | float), not lists.leads(group), taken[group]
+        ranks[name] = (
+            not isinstance(value, int | float),
+            not leads(group),
+            taken[group],
+        )
         taken[group] += 1
     chosen = sorted(known, key=ranks.__getitem__)
     if len(chosen) > _BRIEF:
@@ -139,7 +178,7 @@ def markdown(
             [
                 _name(s, summaries),
                 s["model_name"],
-                estimate(s["accuracy"], s["accuracy_interval"]),
+                accuracy(s),
                 *(f"{s[name]:,}" for name in COUNTS),
                 "; ".join(remarks(s)),
             ]
@@ -168,15 +207,12 @@ def markdown(
 
 
 def _details(summary: Summary) -> list[str]:
-    figures = lists.scores(summary) + lists.metrics(summary) + lists.spending(summary)
+    figures = scores(summary) + metrics(summary) + spending(summary)
     parts = markdown_table(["Figure", "Value"], figures)
     for name, groups in summary["breakdowns"].items():
         parts += markdown_table(
             [name.capitalize(), "Accuracy [95% interval]", "Scored", "Errored"],
-            (
-                [value, estimate(g["accuracy"], g["accuracy_interval"]), g["scored"], g["errored"]]
-                for value, g in groups.items()
-            ),
+            ([value, accuracy(g), g["scored"], g["errored"]] for value, g in groups.items()),
         )
     return parts
 

@@ -3,53 +3,73 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal
+from itertools import combinations
+from typing import Any, Literal
 
 import msgspec
 
 from proctor.core.errors import ProctorError
 from proctor.core.record import Json, Manifest, Record
-from proctor.results import cost, stats
-from proctor.results.summary import credit, harness_of
+from proctor.results import agents, cost, stats
+from proctor.results.causes import Cause, Change, marks_of, shares, split
+from proctor.results.requests import RequestDifference, read_differences
+from proctor.results.summary import credit, groups_of, harness_of
 from proctor.store import Cell, settings
+from proctor.witness.server_signs import ServerFinding
 
 FEWEST_TASKS = 6
 """With fewer, even every task flipping the same way is no evidence: 2 / 2**5 exceeds 0.05."""
-_COARSE = 0.10
+COARSE = 0.10
 """A comparison that would often miss a difference of this size is too small to tell."""
+_OF_ANY_ATTEMPT = ("cost", "input_tokens", "output_tokens", "seconds")
 _UNSET: tuple[object, ...] = (None, "", [], {})
 
 
 @dataclass(slots=True)
-class _Result:
-    reference: str | None
-    predicted: str | None
+class TaskScores:
+    samples: int
+    reference: str | None = None
+    predicted: str | None = None
     correct: int = 0
     scored: int = 0
     credit: Fraction = Fraction(0)
-    score: Fraction = Fraction(0)
-    """The mean over its scored samples."""
     references: set[str | None] = field(default_factory=set)
     questions: set[int] = field(default_factory=set)
     """A hash of each sample's question, since a benchmark may shuffle it by sample."""
+    images: set[int] = field(default_factory=set)
     metrics: dict[str, list[float]] = field(default_factory=dict)
     usage: dict[str, list[float]] = field(default_factory=dict)
+    marks: Counter[str] = field(default_factory=Counter)
+    groups: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def low(self) -> Fraction:
+        """The mean of its samples' scores, with 0 for each that has none."""
+        return self.credit / self.samples
+
+    @property
+    def high(self) -> Fraction:
+        return (self.credit + self.samples - self.scored) / self.samples
+
+    def shares(self) -> dict[str, Fraction]:
+        return shares(self.marks, self.scored, self.samples)
 
 
 @dataclass
 class Results:
-    """What a comparison needs of one cell: a few values for each scored task."""
+    """What a comparison needs of one cell: a few values for each planned task."""
 
     cell: Cell
-    tasks: dict[str, _Result] = field(default_factory=dict)
+    tasks: dict[str, TaskScores] = field(init=False)
     used_judge: bool = False
 
     def __post_init__(self) -> None:
-        self._prices = cost.price_list(self.cell.manifest)
+        manifest = self.cell.manifest
+        self.tasks = {name: TaskScores(manifest.num_samples) for name in manifest.expected_task_ids}
 
     @classmethod
     def read(cls, cell: Cell) -> Results:
@@ -60,24 +80,30 @@ class Results:
 
     def add(self, record: Record) -> None:
         self.used_judge |= bool(record.judge_calls)
+        result = self.tasks[record.task_id]
+        result.references.add(record.ground_truth)
+        result.questions.add(_hash([record.problem, record.options, record.earlier_turns]))
+        if images := [entry.get("sha256") for entry in record.facts.get("image_proof") or ()]:
+            result.images.add(_hash(images))
+        if not result.scored:
+            result.reference, result.predicted = record.ground_truth, record.predicted
+        result.groups = tuple(groups_of(record))
         if not record.scored:
             return
-        first = _Result(record.ground_truth, record.predicted)
-        result = self.tasks.setdefault(record.task_id, first)
+        activity = agents.activity(record)
+        result.marks.update(marks_of(record, activity))
         result.scored += 1
         result.correct += bool(record.correct)
         result.credit += stats.exact(credit(record))
-        result.score = result.credit / result.scored
-        result.references.add(record.ground_truth)
-        result.questions.add(_question(record))
         usage = {
-            "cost": cost.answer_cost(record, self.cell.manifest, self._prices),
+            "cost": cost.answer_cost(record, self.cell.manifest),
             "input_tokens": record.token_usage.prompt_tokens,
-            "output_tokens": record.token_usage.completion_tokens,
+            "output_tokens": record.token_usage.output_tokens,
             # A reused reply arrives at once, which says nothing of the model.
             "seconds": None
             if any(exchange.reused_from for exchange in record.exchanges)
             else record.wall_time_sec or None,
+            **activity,
         }
         for kept, values in ((result.metrics, record.metrics), (result.usage, usage)):
             for name, value in values.items():
@@ -85,13 +111,11 @@ class Results:
                     kept.setdefault(name, []).append(value)
 
 
-def _question(record: Record) -> int:
-    images = [entry.get("sha256") for entry in record.facts.get("image_proof") or ()]
-    asked = record.problem, record.options, record.earlier_turns, images
-    return hash(msgspec.json.encode(asked, order="sorted"))
+def _hash(value: object) -> int:
+    return hash(msgspec.json.encode(value, order="sorted"))
 
 
-class Flip(msgspec.Struct):
+class FlippedTask(msgspec.Struct):
     """A task whose mean score changed. Each pair is for A, then B."""
 
     task_id: str
@@ -115,27 +139,42 @@ class Shift(msgspec.Struct):
 
 
 class Comparison(msgspec.Struct, kw_only=True):
-    """B against A, over the tasks that both scored. Each task weighs the same."""
+    """B against A, over the tasks that both plan. An attempt without a score counts as 0."""
 
     a: str
     b: str
-    verdict: Literal["better", "worse", "no_difference", "too_small", "no_shared_rows"]
+    verdict: Literal["better", "worse", "no_difference", "too_small", "open", "no_shared_rows"]
+    """It holds whatever the attempts without a score turn out to be. If none does, it is `open`."""
     paired: int
     planned_in_both: int
     accuracy_a: float | None = None
     accuracy_b: float | None = None
+    upper_a: float | None = None
+    upper_b: float | None = None
     interval_a: stats.Interval | None = None
     interval_b: stats.Interval | None = None
     difference: float | None = None
+    range: stats.Interval | None = None
+    """The least and the most that the difference can be, once every attempt has a score."""
     interval: stats.Interval | None = None
+    """Covers the 95% intervals of all of that range."""
     p_value: float | None = None
+    """The largest over that range."""
     detectable: float | None = None
-    gained: list[Flip] = []
-    lost: list[Flip] = []
+    gained: list[FlippedTask] = []
+    lost: list[FlippedTask] = []
     metrics: dict[str, Shift] = {}
     """The scorer's named metrics."""
     usage: dict[str, Shift] = {}
-    """An attempt's `cost`, `input_tokens`, `output_tokens` and `seconds`."""
+    """An attempt's `cost`, `input_tokens`, `output_tokens`, `seconds`, and an agent's counts."""
+    causes: list[Cause] = []
+    """What `difference` is made of."""
+    categories: dict[str, Shift] = {}
+    """The accuracy in each category, or else subject or level. Holm's correction is in its p."""
+    requests: list[RequestDifference] = []
+    server: list[ServerFinding] = []
+    server_notes: list[str] = []
+    """Where there is no finding, what that rests on."""
     settings: dict[str, tuple[object, object]] = {}
     notes: list[str] = []
 
@@ -143,7 +182,7 @@ class Comparison(msgspec.Struct, kw_only=True):
 def compare(
     a: Results, b: Results, *, further: bool = True, sides: tuple[str, str] = ("A", "B")
 ) -> Comparison:
-    """B against A, which the notes call `sides`. `further` adds named metrics and usage."""
+    """B against A, which the notes call `sides`. `further` adds all that explains it."""
     names = paired_tasks(a, b)
     planned = set(a.cell.manifest.expected_task_ids) & set(b.cell.manifest.expected_task_ids)
     found = Comparison(
@@ -158,30 +197,50 @@ def compare(
     if not names:
         return found
     pairs = [(a.tasks[name], b.tasks[name]) for name in names]
-    changes, balanced = score_changes(a, b, names)
-    for name, (x, y), change in zip(names, pairs, changes, strict=True):
-        if change:
+    for name, (x, y) in zip(names, pairs, strict=True):
+        if y.low > x.high or y.high < x.low:
             counts = (x.correct, y.correct), (x.scored, y.scored), (x.predicted, y.predicted)
-            flip = Flip(name, *counts, y.reference, (float(x.score), float(y.score)))
-            (found.gained if change > 0 else found.lost).append(flip)
-    found.accuracy_a, found.interval_a = _accuracy([x for x, _ in pairs])
-    found.accuracy_b, found.interval_b = _accuracy([y for _, y in pairs])
+            flip = FlippedTask(name, *counts, y.reference, (float(x.low), float(y.low)))
+            (found.gained if y.low > x.high else found.lost).append(flip)
+    found.accuracy_a, found.upper_a, found.interval_a = _accuracy([x for x, _ in pairs])
+    found.accuracy_b, found.upper_b, found.interval_b = _accuracy([y for _, y in pairs])
     if further:
         found.metrics = _shifts([(x.metrics, y.metrics) for x, y in pairs], scores=True)
         found.usage = _shifts([(x.usage, y.usage) for x, y in pairs], scores=False)
-    found.difference = float(sum(changes) / len(changes))
-    found.interval = stats.paired_interval(changes)
-    found.p_value = stats.paired_p_value(changes, balanced=balanced)
-    found.detectable = stats.detectable(found.interval, len(names))
-    if found.p_value <= stats.ALPHA:
-        found.verdict = "better" if found.difference > 0 else "worse"
-    else:
-        found.verdict = "too_small" if found.detectable > _COARSE else "no_difference"
+        counted = [found.usage.get(name) for name in ("tool_calls", "requests")]
+        if not any(one and max(one.a, one.b) > most for most, one in enumerate(counted)):
+            found.usage = {n: one for n, one in found.usage.items() if n in _OF_ANY_ATTEMPT}
+        changes = [
+            Change(name, y.low - x.low, (x.shares(), y.shares()))
+            for name, (x, y) in zip(names, pairs, strict=True)
+        ]
+        found.causes = split(changes, balanced=is_balanced(a, b))
+        found.categories = _by_category(pairs, is_balanced(a, b))
+        found.requests, found.server, found.server_notes = read_differences(a.cell, b.cell, names)
+    found.difference = float(sum(y.low - x.low for x, y in pairs) / len(pairs))
+    _test(found, least_gains(a, b, names), least_gains(b, a, names), is_balanced(a, b))
     return found
 
 
+def _test(found: Comparison, gains: list[Fraction], losses: list[Fraction], even: bool) -> None:
+    """Give the verdict, from the least that B gained on each task and the least that it lost."""
+    most = [-loss for loss in losses]
+    found.range = float(sum(gains) / len(gains)), float(sum(most) / len(most))
+    found.interval = stats.paired_interval(gains)[0], stats.paired_interval(most)[1]
+    found.detectable = stats.detectable(found.interval, len(gains))
+    p_better, p_worse = (stats.p_value_of_gain(each, balanced=even) for each in (gains, losses))
+    found.p_value = min(p_better, p_worse)
+    extremes = () if gains == most else (most, [-gain for gain in gains])
+    if found.p_value <= stats.ALPHA:
+        found.verdict = "better" if p_better < p_worse else "worse"
+    elif any(stats.p_value_of_gain(each, balanced=even) <= stats.ALPHA for each in extremes):
+        found.verdict = "open"
+    else:
+        found.verdict = "too_small" if found.detectable > COARSE else "no_difference"
+
+
 def paired_tasks(a: Results, b: Results) -> list[str]:
-    """The tasks that both scored. The same id with another reference or question is another task.
+    """The tasks that both plan. The same id with another reference or question is another task.
 
     The wording may differ where the rows come from one dataset, or from two settings of one
     benchmark, so that prompts can be compared.
@@ -190,25 +249,31 @@ def paired_tasks(a: Results, b: Results) -> list[str]:
     same_rows = first.dataset.fingerprint == second.dataset.fingerprint != "" or (
         first.benchmark_name == second.benchmark_name and first.setting != second.setting
     )
+
+    def agree(ours: set[Any], theirs: set[Any]) -> bool:
+        return not (ours and theirs and ours.isdisjoint(theirs))
+
     return [
         name
         for name, y in b.tasks.items()
         if (x := a.tasks.get(name))
-        and not x.references.isdisjoint(y.references)
-        and (same_rows or not x.questions.isdisjoint(y.questions))
+        and agree(x.references, y.references)
+        and (same_rows or (agree(x.questions, y.questions) and agree(x.images, y.images)))
     ]
 
 
-def score_changes(a: Results, b: Results, names: Sequence[str]) -> tuple[list[Fraction], bool]:
-    """Each task's score in B less that in A, and whether both had as many samples of each."""
-    pairs = [(a.tasks[name], b.tasks[name]) for name in names]
-    return [y.score - x.score for x, y in pairs], all(x.scored == y.scored for x, y in pairs)
+def least_gains(a: Results, b: Results, names: Sequence[str]) -> list[Fraction]:
+    """Each task's score in B less that in A, if what is unscored is wrong in B and right in A."""
+    return [b.tasks[name].low - a.tasks[name].high for name in names]
 
 
-def _accuracy(results: Sequence[_Result]) -> tuple[float, stats.Interval]:
-    share = float(sum(r.score for r in results) / len(results))
-    size = stats.effective_size([(float(r.credit), r.scored) for r in results])
-    return share, stats.wilson(share, size)
+def is_balanced(a: Results, b: Results) -> bool:
+    return a.cell.manifest.num_samples == b.cell.manifest.num_samples
+
+
+def _accuracy(tasks: Sequence[TaskScores]) -> tuple[Any, Any, Any]:
+    counts = [(float(task.credit), task.samples - task.scored) for task in tasks]
+    return stats.accuracy_range(counts, tasks[0].samples)
 
 
 _Figures = dict[str, list[float]]
@@ -233,6 +298,24 @@ def _shifts(pairs: Sequence[tuple[_Figures, _Figures]], *, scores: bool) -> dict
     return found
 
 
+def _by_category(pairs: Sequence[tuple[TaskScores, TaskScores]], even: bool) -> dict[str, Shift]:
+    members: dict[str, dict[str, list[tuple[Fraction, Fraction]]]] = defaultdict(dict)
+    for x, y in pairs:
+        for kind, value in y.groups or x.groups:
+            members[kind].setdefault(value, []).append((x.low, y.low))
+    kinds = (members[kind] for kind in ("category", "subject", "level"))
+    found = {}
+    for value, both in sorted(next((kind for kind in kinds if len(kind) > 1), {}).items()):
+        changes = [y - x for x, y in both]
+        before, after = (float(sum(side) / len(both)) for side in zip(*both, strict=True))
+        p_value = stats.paired_p_value(changes, balanced=even)
+        found[value] = Shift(before, after, len(both), stats.paired_interval(changes), p_value)
+    adjusted = stats.holm([shift.p_value or 0.0 for shift in found.values()])
+    for shift, p_value in zip(found.values(), adjusted, strict=True):
+        shift.p_value = p_value
+    return found
+
+
 def label(cell: Cell) -> str:
     return f"{cell.run_dir.resolve().name}/{cell.name}"
 
@@ -248,14 +331,15 @@ def _notes(
             f"The row sets differ: {only[0]:,} planned only in {sides[0]}, {only[1]:,} only in "
             f"{sides[1]}, {len(planned):,} in both."
         )
-    unscored = [len(planned - side.tasks.keys()) for side in (a, b)]
+    unscored = [sum(s.tasks[n].samples - s.tasks[n].scored for n in planned) for s in (a, b)]
     if any(unscored):
         notes.append(
-            f"The scored row sets differ from the plan: {unscored[0]:,} in {sides[0]} and "
-            f"{unscored[1]:,} in {sides[1]} errored or are pending, and are left out. Resume to "
-            "fill them in."
+            f"Attempts without a score: {unscored[0]:,} in {sides[0]} and {unscored[1]:,} in "
+            f"{sides[1]}. The finding allows for any score that they may get."
         )
-    if moved := len(a.tasks.keys() & b.tasks.keys()) - paired:
+    if (total := second.dataset.rows) and paired < total:
+        notes.append(f"This is {paired:,} of {total:,} rows.")
+    if moved := len(planned) - paired:
         notes.append(
             f"Rows with the same id but another reference or question are left out: {moved:,}."
         )
@@ -304,6 +388,8 @@ def counterparts(cell: Cell, others: Sequence[Cell], *, any_harness: bool) -> li
     """Those of `others` with the cell's rows, and if any has them, its harness and its model."""
     alike = [other for other in others if rows_of(other) == rows_of(cell)]
     same = [other for other in alike if harness_of(other.manifest) == harness_of(cell.manifest)]
+    # The test may have been renamed, which changes only the label of its cell.
+    same = same or [one for one in alike if one.manifest.agent_name == cell.manifest.agent_name]
     found = same or (alike if any_harness else [])
     model = cost.name_of(cell.manifest)
     return [other for other in found if cost.name_of(other.manifest) == model] or found
@@ -331,14 +417,25 @@ def between(first: Sequence[Cell], second: Sequence[Cell]) -> list[tuple[Cell, C
 
 
 def within(cells: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
-    """Pair each harness of one run with the bare model, and each model with the first one."""
+    """Pair each harness of one run with the bare model, and its models with each other.
+
+    Of two models, the one that was named first is A.
+    """
     by_model: dict[object, list[Cell]] = defaultdict(list)
     by_harness: dict[object, list[Cell]] = defaultdict(list)
-    for cell in sorted(cells, key=lambda cell: harness_of(cell.manifest) != "direct_llm"):
+
+    def order(cell: Cell) -> tuple[bool, int]:
+        return harness_of(cell.manifest) != "direct_llm", cell.manifest.model_position
+
+    for cell in sorted(cells, key=order):
         by_model[rows_of(cell), cost.name_of(cell.manifest)].append(cell)
-        by_harness[rows_of(cell), harness_of(cell.manifest)].append(cell)
-    groups = (*by_model.values(), *by_harness.values())
-    return [(base, other) for base, *others in groups for other in others]
+        by_harness[cell.manifest.benchmark_name, harness_of(cell.manifest)].append(cell)
+    pairs = [(base, other) for base, *others in by_model.values() for other in others]
+    for group in by_harness.values():
+        # Entries of --models that set the prompt's style have one cell each, of other settings.
+        one_each = len({cost.name_of(cell.manifest) for cell in group}) == len(group)
+        pairs += [(a, b) for a, b in combinations(group, 2) if one_each or rows_of(a) == rows_of(b)]
+    return pairs
 
 
 def _names(cells: Sequence[Cell]) -> str:

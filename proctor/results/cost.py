@@ -1,4 +1,4 @@
-"""What replies cost: the provider's own figure, or else their tokens at the given prices."""
+"""What replies cost: the provider's own figure or their tokens at the given prices, if more."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,7 @@ from proctor.options import Option, Options
 from proctor.options.model import JUDGE_MODEL, MODEL
 from proctor.options.models import helper_names, options_of
 from proctor.options.prices import OF_JUDGE, OF_MODEL
+from proctor.store import old_runs
 
 PriceList = Mapping[str, Prices]
 """By the model's name in the run. A judge is `judge:NAME`, since it may be priced apart."""
@@ -32,24 +33,13 @@ def given(options: Options, fields: Mapping[str, Option[float | None]]) -> Price
     return Prices(**{field: options[option] for field, option in fields.items()})
 
 
-def complete(prices: Prices | None) -> bool:
-    """Whether these prices are enough to work out a cost."""
-    return prices is not None and None not in (prices.input, prices.output)
-
-
-def price_list(manifest: Manifest) -> dict[str, Prices]:
-    """The cell's prices. An older manifest has the model's only among its settings."""
-    older = Prices(**{field: manifest.settings.get(o.key) for field, o in OF_MODEL.items()})
-    return {name_of(manifest): older} | manifest.prices
-
-
 def reprice(manifest: Manifest, options: Options) -> None:
     """Put the prices of a command line in place of those that the run was given."""
     judge = f"judge:{manifest.settings.get(JUDGE_MODEL.key)}"
     for name, fields in ((name_of(manifest), OF_MODEL), (judge, OF_JUDGE)):
         if changes := {field: options[o] for field, o in fields.items() if o in options}:
-            prices = replace(price_list(manifest).get(name, Prices()), **changes)
-            if not complete(prices):
+            prices = replace(manifest.prices.get(name, Prices()), **changes)
+            if None in (prices.input, prices.output):
                 raise ProctorError(
                     f"A cost needs both --{fields['input'].name} and --{fields['output'].name}."
                 )
@@ -63,20 +53,19 @@ def name_of(manifest: Manifest) -> str:
 
 def priced(usage: Usage, prices: Prices | None) -> float | None:
     """What the tokens cost, or None if the provider did not say and a price or count is unknown."""
-    if usage.cost is not None:
-        return usage.cost
     if prices is None or prices.input is None or prices.output is None:
-        return None
-    if usage.prompt_tokens is None or usage.completion_tokens is None:
-        return None
+        return usage.cost
+    if usage.prompt_tokens is None or usage.output_tokens is None:
+        return usage.cost
     cached = min(usage.cached_tokens or 0, usage.prompt_tokens)
     written = min(usage.cache_write_tokens or 0, usage.prompt_tokens - cached)
-    return (
+    at_prices = (
         (usage.prompt_tokens - cached - written) * prices.input
         + cached * (prices.input if prices.cached_input is None else prices.cached_input)
         + written * (prices.input if prices.cache_write is None else prices.cache_write)
-        + usage.completion_tokens * prices.output
+        + usage.output_tokens * prices.output
     ) / 1e6
+    return max(at_prices, usage.cost or 0.0)
 
 
 def cost_of(spent: Spent, prices: PriceList) -> float | None:
@@ -88,40 +77,53 @@ def cost_of(spent: Spent, prices: PriceList) -> float | None:
     return priced(spent.usage, own)
 
 
-def answer_cost(record: Record, manifest: Manifest, prices: PriceList) -> float | None:
+def answer_cost(record: Record, manifest: Manifest) -> float | None:
     """What the attempt that counts cost, whether its replies were paid for now or reused."""
-    if not any(exchange.helper for exchange in record.exchanges):
+    prices = manifest.prices
+    if not any(exchange.helper or exchange.app_model for exchange in record.exchanges):
         return priced(record.token_usage, prices.get(name_of(manifest)))
     return known_sum(
-        priced(exchange.usage, prices.get(exchange.helper or name_of(manifest)))
+        priced(
+            exchange.usage, prices.get(exchange.helper or exchange.app_model or name_of(manifest))
+        )
         for exchange in record.exchanges
     )
 
 
 def spending_of(record: Record, manifest: Manifest) -> list[Spent]:
-    """The row's spending. One that is older than wire logs knows only of its last attempt."""
-    found = [
+    """The row's spending, with each model under the name by which the cell prices it."""
+    return [
         # A row has one evaluated model, whatever name its endpoint knows it by.
         replace(spent, model=name_of(manifest)) if spent.role == "model" else spent
-        for spent in record.spending
+        for spent in old_runs.spending(record)
     ]
-    roles = {spent.role for spent in found}
-    if not roles - {"judge"} and record.token_usage != Usage():
-        requests = sum(exchange.completed for exchange in record.exchanges)
-        model = name_of(manifest)
-        found.append(Spent(role="model", model=model, requests=requests, usage=record.token_usage))
-    if "judge" not in roles:
-        found += [
-            Spent(role="judge", model=call.model, requests=1, usage=call.usage)
-            for call in record.judge_calls
-        ]
-    return found
 
 
 def record_cost(record: Record, manifest: Manifest) -> float | None:
     """All that was paid for a row: replaced attempts, helper models and judges included."""
-    prices = price_list(manifest)
-    return known_sum(cost_of(spent, prices) for spent in spending_of(record, manifest))
+    return known_sum(cost_of(spent, manifest.prices) for spent in spending_of(record, manifest))
+
+
+def tokens_spent(record: Record) -> int:
+    """All the tokens that were paid for on a row. Reused replies are free."""
+    spending = old_runs.spending(record)
+    counted = sum(spent.usage.total_tokens or 0 for spent in spending)
+    if counted or not any(spent.requests for spent in spending):
+        return counted
+    # Where a provider reports no usage, four characters stand for a token.
+    texts = (record.problem, record.raw_output, record.facts.get("raw_reasoning", ""))
+    return sum(map(len, texts)) // 4
+
+
+def added_up(spending: Iterable[Spent]) -> list[Spent]:
+    """The paid requests, with one entry for each role and model."""
+    totals: dict[tuple[str, str], Spent] = {}
+    for spent in spending:
+        total = totals.setdefault(
+            (spent.role, spent.model), Spent(role=spent.role, model=spent.model)
+        )
+        total.requests, total.usage = total.requests + spent.requests, total.usage + spent.usage
+    return list(totals.values())
 
 
 def known_sum(costs: Iterable[float | None]) -> float | None:

@@ -16,6 +16,7 @@ from proctor.core.record import Json, Manifest, differences, now
 from proctor.core.summary import Summary
 from proctor.options import declared
 from proctor.options.run import SHARD, shard
+from proctor.results.cost import added_up
 from proctor.results.dashboard import Dashboard
 from proctor.results.summary import write_summary
 from proctor.store import Cell, digest, locked, settings
@@ -46,6 +47,7 @@ def merge(cells: Sequence[Cell], output: Path, *, partial: bool = False) -> list
         for run_dir in run_dirs:
             if os.access(run_dir / ".lock", os.W_OK):
                 stack.enter_context(locked(run_dir))
+            digest.require_intact(run_dir)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=output.parent, prefix="."))
         draft = Path(scratch, output.name)
         for run_dir in run_dirs:
@@ -141,6 +143,10 @@ def _join(members: Sequence[Cell], path: Path) -> Summary:
         prices={name: prices for m in manifests for name, prices in m.prices.items()},
         given={name: texts for name, texts in first.given.items() if name != SHARD.name},
         sessions=[session for m in manifests for session in m.sessions],
+        lacks=sorted({name for m in manifests for name in m.lacks} - {"digest"}),
+        overhead=added_up(spent for m in manifests for spent in m.overhead),
+        unsealed=[path for m in manifests for path in m.unsealed],
+        kills=sum(m.kills for m in manifests),
         created_at=now(),
     )
     ids = [task_id for cell in members for task_id in cell.manifest.expected_task_ids]

@@ -63,6 +63,20 @@ def accuracy(tasks: Iterable[tuple[float, int]]) -> tuple[float, Interval] | tup
     return share, wilson(share, effective_size(tried))
 
 
+def accuracy_range(
+    tasks: Sequence[tuple[float, int]], samples: int
+) -> tuple[float, float, Interval] | tuple[None, None, None]:
+    """The least and the most that the mean score can be, and an interval that covers both.
+
+    Each task is the sum of its scores, and how many of its `samples` have none.
+    """
+    low, below = accuracy((got, samples) for got, _ in tasks)
+    high, above = accuracy((got + missing, samples) for got, missing in tasks)
+    if low is None or high is None or below is None or above is None:
+        return None, None, None
+    return low, high, (below[0], above[1])
+
+
 def mean(tasks: Sequence[Sequence[float]]) -> tuple[float, Interval | None]:
     """The mean of any figure and its interval, from each task's values.
 
@@ -117,6 +131,19 @@ def majority(votes: Sequence[tuple[str | None, float]]) -> float:
     return math.fsum(winners) / len(winners)
 
 
+def majority_range(votes: Sequence[tuple[str | None, float]], missing: int) -> Interval:
+    """`majority` at its worst and its best, whatever the missing votes turn out to be."""
+    if not missing:
+        return (score := majority(votes)), score
+
+    def with_more(score: float) -> list[float]:
+        # They may join any answer that could have earned this score, or bring a new one.
+        answers = {answer for answer, earned in votes if answer and earned != 1 - score}
+        return [majority([*votes, *[(answer, score)] * missing]) for answer in (*answers, "\0")]
+
+    return min(with_more(0.0)), max(with_more(1.0))
+
+
 def percentile(ordered: Sequence[float], q: float) -> float:
     """The q-th percentile, from 0 to 100, of sorted values, interpolated linearly."""
     low, part = divmod((len(ordered) - 1) * q / 100, 1)
@@ -136,6 +163,12 @@ def paired_p_value(changes: Sequence[Fraction], *, balanced: bool = True) -> flo
         return flipped
     centre, error = _adjusted(changes)
     return max(flipped, math.erfc(abs(centre) / error / math.sqrt(2)))
+
+
+def p_value_of_gain(changes: Sequence[Fraction], *, balanced: bool = True) -> float:
+    """`paired_p_value` if the changes add up to a gain, and otherwise 1."""
+    gained = sum(filter(None, changes)) > 0
+    return paired_p_value(changes, balanced=balanced) if gained else 1.0
 
 
 def _sign_flip(changes: Sequence[Fraction]) -> float:

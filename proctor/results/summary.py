@@ -1,29 +1,35 @@
 """A cell's figures, worked out from its records in one pass. See docs/reports.md."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final, cast
+from typing import Any, cast
 
 import msgspec
 
-from proctor.api.benchmark import Benchmark
 from proctor.core import registry
 from proctor.core.errors import ProctorError
 from proctor.core.files import write_json
+from proctor.core.provenance import doubts
 from proctor.core.record import FORMAT_VERSION, Json, Manifest, Record
-from proctor.core.summary import Heading, Mean, Overall, Scores, Summary
+from proctor.core.summary import Mean, Overall, Scores, Summary, SummaryHeading
+from proctor.data.benchmark import Benchmark
 from proctor.options.models import folder_name
 from proctor.results import cost, stats
-from proctor.results.spending import Ledger
-from proctor.store import Cell
+from proctor.results.agents import AgentTally
+from proctor.results.causes import states_several
+from proctor.results.spending import CellSpending
+from proctor.store import SUMMARY, Cell
 from proctor.store.wire_log import THIS_RUN
 
-SUMMARY = "summary.json"
 BREAKDOWNS = ("subject", "category", "level")
+BROKEN_SEAL = "files were changed or lost after the run had ended"
+_NOT_BUDGETS = (
+    *("max_tokens", "endless_reply", "content_filter", "context_overflow"),
+    *("empty_response", "partial_reasoning_only"),
+)
+"""The other ways to end without an answer. The first is counted as `truncated`."""
 
 
 def summarize(
@@ -69,15 +75,15 @@ def write_summary(
 
 def overall(summaries: Sequence[Summary]) -> list[Overall]:
     """Each benchmark's figures over its settings, for every model and harness that has some."""
-    keys: Final = ("run_id", "benchmark_name", "agent_name", "harness", "model_name", "is_sample")
+    keys = tuple(SummaryHeading.__annotations__)
     groups: dict[tuple[Any, ...], list[Summary]] = defaultdict(list)
     for summary in summaries:
-        groups[tuple(summary[key] for key in keys)].append(summary)
+        groups[tuple(map(summary.get, keys))].append(summary)
     found = []
     for members in groups.values():
         benchmark = _installed(members[0]["benchmark_name"])
         if benchmark and (figures := _asked(benchmark.overall, members)):
-            heading = cast(Heading, {key: members[0][key] for key in keys})
+            heading = cast(SummaryHeading, {key: members[0].get(key) for key in keys})
             found.append(Overall({**heading, "figures": figures}))
     return found
 
@@ -107,6 +113,12 @@ def first_try(record: Record) -> float | None:
     """The score of the model's first answer if a later attempt replaced it. An error is 0."""
     answered = (earlier for earlier in record.earlier_attempts if earlier.answered)
     return next((earlier.score or 0.0 for earlier in answered), None)
+
+
+def budget_that_ended(record: Record) -> str:
+    """What a scored attempt ran out of, such as `timeout` or `max_requests`, if anything."""
+    reason = record.facts.get("forfeit") or record.facts.get("ran_out_of") or ""
+    return reason if record.scored and reason not in _NOT_BUDGETS else ""
 
 
 def reused_replies(record: Record) -> int:
@@ -150,15 +162,12 @@ def _asked(method: Callable[[Any], Json], given: object) -> Json:
 
 
 def _saved_metrics(cell: Cell) -> Json:
-    try:
-        metrics = msgspec.json.decode((cell.path / SUMMARY).read_bytes(), type=Json).get("metrics")
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return {}
+    metrics = (cell.saved_summary() or {}).get("metrics")
     return metrics if isinstance(metrics, dict) else {}
 
 
 @dataclass(slots=True)
-class _Task:
+class _TaskTally:
     groups: tuple[tuple[str, str], ...]
     errored: int = 0
     correct: int = 0
@@ -176,19 +185,25 @@ class _Tally:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.tasks: dict[str, _Task] = {}
+        self.tasks: dict[str, _TaskTally] = {}
         self.counts: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
+        self.budgets: Counter[str] = Counter()
+        self.doubts: Counter[str] = Counter()
+        if manifest.unsealed:
+            self.doubts[BROKEN_SEAL] = len(manifest.unsealed)
         self.gates: dict[str, Counter[str]] = defaultdict(Counter)
         self.metrics: dict[str, dict[str, list[float]]] = defaultdict(dict)
         self.must_have_passed: set[str] = set()
-        self.ledger = Ledger(manifest)
+        self.spending = CellSpending(manifest)
+        self.agent = AgentTally()
+        self.hosts: dict[str, Counter[str]] = defaultdict(Counter)
         self.seconds: list[float] = []
         self.entropies: list[float] = []
 
     def add(self, record: Record) -> None:
-        task = self.tasks.setdefault(record.task_id, _Task(tuple(groups_of(record))))
+        task = self.tasks.setdefault(record.task_id, _TaskTally(tuple(groups_of(record))))
         self.statuses[record.score_status] += 1
         if record.scored:
             self._add_verdict(task, record)
@@ -208,14 +223,27 @@ class _Tally:
             self.gates[name][gate.status] += 1
         if record.token_entropy_stats.n_tokens:
             self.entropies.append(record.token_entropy_stats.mean)
-        self.ledger.add(record)
+        self.spending.add(record)
+        self.agent.add(record)
+        for one in record.connections:
+            seen = self.hosts[f"{one.phase} {one.host}:{one.port}"]
+            seen.update(
+                allowed=+one.allowed, refused=1 - one.allowed, bytes=one.sent + one.received
+            )
 
-    def _add_verdict(self, task: _Task, record: Record) -> None:
+    def _add_verdict(self, task: _TaskTally, record: Record) -> None:
         score, answer = credit(record), "".join((record.predicted or "").split()).casefold()
-        self.counts["truncated"] += record.finish_reason == "length"
-        self.counts["no_answer"] += not (record.correct or score or answer)
+        # An attempt counts as at most one of these three.
+        if budget := budget_that_ended(record):
+            self.budgets[budget] += 1
+        elif record.finish_reason == "length":
+            self.counts["truncated"] += 1
+        else:
+            self.counts["no_answer"] += not (record.correct or score or answer)
         self.counts["undecided"] += bool(record.score_metadata.get("undecided"))
+        self.counts["several_answers"] += states_several(record)
         self.counts["partial"] += 0 < score < 1
+        self.doubts.update(doubts(record))
         self.seconds.append(record.wall_time_sec)
         task.correct += bool(record.correct)
         task.votes.append((answer[:200] or None, score))
@@ -225,16 +253,12 @@ class _Tally:
     def summary(self, metrics: Json) -> Summary:
         manifest, counts = self.manifest, self.counts
         samples = manifest.num_samples
-        planned = len(manifest.expected_task_ids) * samples
-        over_planned = [
-            (self.tasks[name].counts[0] if name in self.tasks else 0, samples)
-            for name in manifest.expected_task_ids
-        ]
-        voted = [task for task in self.tasks.values() if task.votes]
-        scores = _scores(list(self.tasks.values()))
-        total, total_interval = stats.accuracy(over_planned if scores["scored"] else [])
-        firsts = (task.first_tries for task in self.tasks.values())
-        first, first_interval = stats.accuracy((math.fsum(each), len(each)) for each in firsts)
+        tasks = [self.tasks.get(name) or _TaskTally(()) for name in manifest.expected_task_ids]
+        scores = _scores(tasks, samples)
+        unscored = scores["planned"] - scores["scored"]
+        first, first_interval = stats.accuracy((math.fsum(t.first_tries), samples) for t in tasks)
+        votes = [stats.majority_range(task.votes, samples - len(task.votes)) for task in tasks]
+        at_most = [task.correct + samples - len(task.votes) for task in tasks]
         return {
             "format_version": FORMAT_VERSION,
             "run_id": manifest.run_id,
@@ -247,15 +271,18 @@ class _Tally:
             "model": manifest.model,
             "model_name": cost.name_of(manifest),
             "is_sample": manifest.dataset.is_sample,
+            "part": manifest.dataset.part,
             "num_samples": samples,
-            "tasks": len(manifest.expected_task_ids),
-            "planned": planned,
-            "pending": planned - self.statuses.total(),
+            "tasks": len(tasks),
+            "dataset_rows": manifest.dataset.rows,
+            "is_subset": manifest.is_subset,
+            "dataset_revision": manifest.dataset.revision,
+            "pending": scores["planned"] - self.statuses.total(),
             **scores,
-            "accuracy_total": total,
-            "accuracy_total_interval": list(total_interval) if total_interval else None,
+            "accuracy_total": scores["accuracy"],
+            "accuracy_total_interval": scores["accuracy_interval"],
             "partial": counts["partial"],
-            "row_metrics": {name: _metric(self.metrics[name]) for name in sorted(self.metrics)},
+            "row_metrics": {n: _metric(self.metrics[n], unscored) for n in sorted(self.metrics)},
             "second_tries": counts["second_tries"],
             "first_try_accuracy": first,
             "first_try_interval": list(first_interval) if first_interval else None,
@@ -265,10 +292,18 @@ class _Tally:
             "truncated": counts["truncated"],
             "no_answer": counts["no_answer"],
             "undecided": counts["undecided"],
-            "no_reference": 0,
-            "pass_at_k": _pass_at_k([(task.correct, len(task.votes)) for task in voted], samples),
-            "avg_at_k": _mean([right / n for right, n in (task.counts for task in voted)]),
-            "majority_vote": _mean([stats.majority(task.votes) for task in voted]),
+            "not_proven": dict(sorted(self.doubts.items())),
+            "ended_by_budget": dict(sorted(self.budgets.items())),
+            "pass_at_k": _pass_at_k([task.correct for task in tasks], samples),
+            "pass_at_k_upper": _pass_at_k(at_most, samples),
+            "pass_all_k": _pass_all_k([task.correct for task in tasks], samples),
+            "pass_all_k_upper": _pass_all_k(at_most, samples),
+            "several_answers": counts["several_answers"],
+            "hosts": {name: dict(sorted(self.hosts[name].items())) for name in sorted(self.hosts)},
+            "agent": self.agent.figures(),
+            "avg_at_k": scores["accuracy"],
+            "majority_vote": _mean([low for low, _ in votes]),
+            "majority_vote_upper": _mean([high for _, high in votes]),
             "statuses": dict(sorted(self.statuses.items())),
             "failure_reasons": dict(sorted(self.reasons.items())),
             "gates": {
@@ -276,51 +311,61 @@ class _Tally:
                 for name, gate in sorted(self.gates.items())
             },
             "breakdowns": self._breakdowns(),
-            "tokens": self.ledger.tokens(),
-            "judge_tokens": self.ledger.judge_tokens(),
-            "cost": self.ledger.cost(),
-            "spending": self.ledger.by_model(),
+            "tokens": self.spending.tokens(),
+            "judge_tokens": self.spending.judge_tokens(),
+            "cost": self.spending.cost(),
+            "spending": self.spending.by_model(),
             "mean_entropy": _mean(self.entropies),
             "latency_sec": _spread(sorted(self.seconds)),
             "metrics": metrics,
         }
 
     def _breakdowns(self) -> dict[str, dict[str, Scores]]:
-        members: dict[tuple[str, str], list[_Task]] = defaultdict(list)
+        members: dict[tuple[str, str], list[_TaskTally]] = defaultdict(list)
         for task in self.tasks.values():
             for group in task.groups:
                 members[group].append(task)
+        # Only a record names a row's groups, so a row without one may belong to any.
+        unknown = [_TaskTally(())] * (len(self.manifest.expected_task_ids) - len(self.tasks))
         found: dict[str, dict[str, Scores]] = {}
         for (name, value), tasks in sorted(members.items()):
-            found.setdefault(name, {})[value] = _scores(tasks)
+            found.setdefault(name, {})[value] = _scores(tasks + unknown, self.manifest.num_samples)
         return found
 
 
-def _metric(by_task: dict[str, list[float]]) -> Mean:
+def _metric(by_task: dict[str, list[float]], unscored: int) -> Mean:
     mean, interval = stats.mean([by_task[name] for name in sorted(by_task)])
-    counted = sum(map(len, by_task.values()))
-    return {"mean": mean, "interval": list(interval) if interval else None, "counted": counted}
+    values = [value for each in by_task.values() for value in each]
+    reach = None
+    if unscored and 0 <= min(values) <= max(values) <= 1:
+        reach = [(math.fsum(values) + more) / (len(values) + unscored) for more in (0, unscored)]
+    bounds = list(interval) if interval else None
+    return {"mean": mean, "interval": bounds, "counted": len(values), "range": reach}
 
 
-def _scores(tasks: Sequence[_Task]) -> Scores:
+def _scores(tasks: Sequence[_TaskTally], samples: int) -> Scores:
     counts = [task.counts for task in tasks]
-    share, interval = stats.accuracy(counts)
+    low, high, interval = stats.accuracy_range([(got, samples - n) for got, n in counts], samples)
     return {
+        "planned": len(tasks) * samples,
         "scored": sum(n for _, n in counts),
         "errored": sum(task.errored for task in tasks),
         "correct": sum(task.correct for task in tasks),
-        "accuracy": share,
+        "accuracy": low,
+        "accuracy_upper": high,
+        "accuracy_scored": stats.accuracy(counts)[0],
         "accuracy_interval": list(interval) if interval else None,
     }
 
 
-def _pass_at_k(counts: Sequence[tuple[int, int]], samples: int) -> dict[str, float | None]:
+def _pass_at_k(correct: Sequence[int], samples: int) -> dict[str, float | None]:
     sizes = [k for k in range(1, samples + 1) if k.bit_count() == 1 or k in (5, 10, samples)]
-    # No unbiased estimate exists for a task with fewer than k scored samples.
-    return {
-        str(k): _mean([stats.pass_at_k(n, right, k) for right, n in counts if n >= k])
-        for k in sizes
-    }
+    return {str(k): _mean([stats.pass_at_k(samples, right, k) for right in correct]) for k in sizes}
+
+
+def _pass_all_k(correct: Sequence[int], samples: int) -> dict[str, float | None]:
+    some_wrong = _pass_at_k([samples - right for right in correct], samples)
+    return {k: None if chance is None else 1 - chance for k, chance in some_wrong.items()}
 
 
 def _mean(values: Sequence[float]) -> float | None:
@@ -335,14 +380,14 @@ def _spread(ordered: Sequence[float]) -> dict[str, float | None] | None:
 
 
 class RunGate(msgspec.Struct, frozen=True):
-    """The result of a gate on a whole cell, such as `--min-accuracy`."""
+    """The result of a run-level gate on one cell, such as `--min-accuracy`."""
 
     name: str
     cell: str
     passed: bool
     message: str
     inconclusive: bool = False
-    """It did not fail, but there were too few rows for it to tell."""
+    """There were too few rows for it to tell, so it excuses no wrong answer."""
 
     @property
     def result(self) -> str:

@@ -4,32 +4,36 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from proctor.core.errors import RunStopped, cannot_write
-from proctor.core.record import Manifest, Record
+from proctor.core.record import Manifest, Record, Spent
 from proctor.options import Options
 from proctor.options.models import evaluated_names, options_of
 from proctor.options.run import CONCURRENCY, REDO_ALL
 from proctor.run.budget import Budget
 from proctor.run.invocation import Invocation
 from proctor.run.open_files import make_room
+from proctor.run.plan import CellPlan, Claim, Key, Plan, SavedRow
 from proctor.run.progress import Progress
-from proctor.run.provider_host import ProviderHost
 from proctor.run.resume import saved_form
-from proctor.run.rpc.api import Claim, Key, Opening, Plan, Saved
 from proctor.run.writer import RunWriter
 from proctor.store import replaced
+from proctor.store.artifacts import AttemptFiles
+from proctor.witness.replay import INTERRUPTED
+from proctor.witness.shared import Shared
 
 
 @dataclass
 class _Held:
     claim: Claim
     slots: asyncio.Semaphore
-    outranks_faults: bool = False
+    keeps_earlier: bool = False
     """The row has a sound record, which only an attempt that the model answered may replace."""
-    added: float = 0.0
-    """By how much the row's cost has grown under this claim."""
+    paid: float = 0.0
+    tokens: int = 0
+    """With `paid`, what the row has spent under this claim."""
 
 
 @contextlib.contextmanager
@@ -40,11 +44,13 @@ def _writing() -> Iterator[None]:
         raise cannot_write(error) from None
 
 
-class Coordinator(ProviderHost):
+class Coordinator:
     """Holds what a run's processes share: its records, slots, budget and endpoints.
 
-    It implements CoordinatorApi. All of it runs on one event loop.
+    All of it runs on one event loop. A worker holds it by proxy, and calls what is `async`.
     """
+
+    shared: Shared
 
     def __init__(
         self,
@@ -53,7 +59,10 @@ class Coordinator(ProviderHost):
         concurrency: int,
         invocation: Invocation | None = None,
     ) -> None:
-        super().__init__(options, run_dir, Progress())
+        self.options, self.run_dir, self.progress = options, run_dir, Progress()
+        show = partial(setattr, self.progress, "activity")
+        self.shared = Shared(options, run_dir, show, self.progress.start_clock)
+        self.shared.on_overhead = self._add_overhead
         self.invocation = invocation or Invocation()
         self.writer = RunWriter(run_dir, options, self.invocation)
         self.budget = Budget(options)
@@ -75,19 +84,34 @@ class Coordinator(ProviderHost):
         self._models: dict[str, str] = {}
         self._held: dict[Key, _Held] = {}
         self._redone: set[Key] = set()
+        self._sure: set[Key] = set()
         self._counted: set[str] = set()
+        self.replayed_loosely: dict[str, str] = {}
+        """The first difference of each row whose agent's requests were matched by position."""
         self._drawing: asyncio.Task[None] | None = None
 
     @property
     def started(self) -> bool:
         """Whether there is anything to close."""
-        return bool(self.plan or self.serving)
+        return bool(self.plan or self.shared.serving)
 
-    async def survey(self, manifest: Manifest) -> list[Saved]:
+    async def survey(self, manifest: Manifest) -> list[SavedRow]:
+        """What the run already holds for a cell."""
         with _writing():
             return list(self.writer.index(manifest).values())
 
+    async def unconfirmed(self, key: Key) -> Record | None:
+        """A record from an earlier session, unless some process has run its row again already."""
+        cell = self.writer.earlier.get(key.cell)
+        return (
+            cell.sample(key.task_id, key.sample_index) if cell and key not in self._sure else None
+        )
+
+    async def confirm(self, key: Key) -> None:
+        self._sure.add(key)
+
     async def declare(self, plan: Plan) -> None:
+        """Open the run. Raises ProctorError if it cannot be resumed with these settings."""
         if self.plan is None:
             if plan.cells:
                 self._open(plan.cells)
@@ -110,27 +134,30 @@ class Coordinator(ProviderHost):
             )
         self._slots = {name: asyncio.Semaphore(n) for name, n in self.concurrency.items()}
 
-    async def open_cell(self, opening: Opening) -> None:
-        self._open([opening])
+    async def open_cell(self, planned: CellPlan) -> None:
+        """Add a cell or its rows, under the same conditions as `declare`."""
+        self._open([planned])
 
-    def _open(self, openings: Sequence[Opening]) -> None:
+    def _open(self, plans: Sequence[CellPlan]) -> None:
         writer = self.writer
         with _writing():
-            writer.open(openings)
-            for opening in openings:
-                index = writer.index(opening.manifest)
-                self._models[opening.manifest.cell] = opening.model_name
-                self.warnings |= dict.fromkeys(opening.notes if self.plan else ())
-                self.progress.open(opening.manifest, opening.rows)
-                for place in () if self.options[REDO_ALL] else opening.kept:
-                    self.progress.add(opening.manifest.cell, index[place], kept=True)
-            others = {} if self.budget.cap is None else writer.earlier
+            writer.open(plans)
+            for planned in plans:
+                index = writer.index(planned.manifest)
+                self._models[planned.manifest.cell] = planned.model_name
+                self.warnings |= dict.fromkeys(planned.notes if self.plan else ())
+                self.progress.open(planned.manifest, planned.rows)
+                for place in () if self.options[REDO_ALL] else planned.kept:
+                    self.progress.add(planned.manifest.cell, index[place], kept=True)
+            others = writer.earlier if self.budget.capped else {}
             for name, cell in (others | writer.cells).items():
                 if name not in self._counted:
                     self._counted.add(name)
-                    costs = (row.cost for row in writer.index(cell.manifest).values())
-                    self.budget.add_earlier(name, costs)
-        self.progress.spent, self.progress.cap = self.budget.spent, self.budget.cap
+                    self.budget.add_earlier(cell.manifest, writer.index(cell.manifest).values())
+        self.progress.spent, self.progress.cap = self.budget.money.spent, self.budget.money.cap
+
+    def _add_overhead(self, spent: Spent) -> None:
+        self.budget.add(self.writer.add_overhead(spent), spent.usage.total_tokens or 0)
 
     async def _draw(self) -> None:
         while True:
@@ -138,6 +165,7 @@ class Coordinator(ProviderHost):
             await asyncio.sleep(1)
 
     async def claim(self, key: Key, scoring_key: str) -> Claim:
+        """Say what the row still needs, and wait for a slot if it needs one. Raises RunStopped."""
         cell, model = self.writer.cells[key.cell], self._models[key.cell]
         saved = self.writer.index(cell.manifest).get((key.task_id, key.sample_index))
         record = await self.saved(key) if saved else None
@@ -162,7 +190,9 @@ class Coordinator(ProviderHost):
             self._raise_if_stopped(model)
             if record and claim.todo == "attempt":
                 with _writing():
-                    claim.earlier = [*record.earlier_attempts, replaced.set_by(cell, record)]
+                    claim.earlier = [*record.earlier_attempts, replaced.back_up(cell, record)]
+                if record.scorable and not (sound or redo):  # Its budget has been raised.
+                    claim.earlier[-1].continued, claim.earlier[-1].answered = True, False
         except BaseException:
             if key in self._held:
                 await self.release(key)
@@ -176,9 +206,10 @@ class Coordinator(ProviderHost):
             raise RunStopped(reason)
 
     async def save(self, record: Record, final: bool) -> None:
+        """A record that is not final keeps a paid reply safe while it is being scored."""
         key = Key(record.cell, record.task_id, record.sample_index)
         held, stored = self._held.get(key), record
-        if held and held.outranks_faults and not replaced.answered(record):
+        if held and held.keeps_earlier and not replaced.answered(record):
             stored = await self.saved(key) or record
             stored.spending = record.spending or stored.spending
             note = "Where a new attempt got no answer, --redo-all has kept the earlier record."
@@ -186,15 +217,24 @@ class Coordinator(ProviderHost):
         elif self.options[REDO_ALL]:
             self._redone.add(key)
         with _writing():
-            added = self.writer.save(stored, final=final)
+            paid, tokens = self.writer.save(stored, final=final)
+        self.budget.add(paid, tokens)
+        self._sure.add(key)
+        if differences := record.facts.get("replay_differences"):
+            self.replayed_loosely[record.task_id] = differences[0]
+        if stored.score_status not in INTERRUPTED and (
+            stored.logprobs_file or stored.earlier_attempts
+        ):
+            files = AttemptFiles(self.run_dir, key.cell, key.task_id, key.sample_index)
+            files.drop_spare_logprobs()
         if held:
-            held.added += added
+            held.paid, held.tokens = held.paid + paid, held.tokens + tokens
         if final:
-            attempted = bool(held and held.claim.todo == "attempt")
-            manifest = self.writer.cells[key.cell].manifest
-            self.budget.count(record, manifest, held.added if held else added, attempted=attempted)
+            if held and held.claim.todo == "attempt":
+                manifest = self.writer.cells[key.cell].manifest
+                self.budget.learn(record, manifest, held.paid, held.tokens)
             self.progress.add(record.cell, saved_form(record))
-            self.progress.spent = self.budget.spent
+            self.progress.spent = self.budget.money.spent
             self.warnings |= dict.fromkeys(record.facts.get("sandbox_warnings", ()))
             self.warnings |= dict.fromkeys(record.facts.get("warnings", ()))
 
@@ -205,12 +245,13 @@ class Coordinator(ProviderHost):
                 self.budget.release(key.cell)
             if held.claim.earlier:
                 with contextlib.suppress(OSError):  # The next resume does it.
-                    replaced.settle(self.writer.cells[key.cell], held.claim.earlier[-1])
+                    replaced.finish(self.writer.cells[key.cell], held.claim.earlier[-1])
 
     async def saved(self, key: Key) -> Record | None:
         return self.writer.cells[key.cell].sample(key.task_id, key.sample_index)
 
     async def stop(self, reason: str, model_name: str = "") -> None:
+        """Start no more attempts anywhere or, given a name, none of that model."""
         if self.stopped or model_name in self.stopped_models:
             return
         if model_name in self.concurrency and len(self.concurrency) > 1:
@@ -226,4 +267,4 @@ class Coordinator(ProviderHost):
         """Stop what was started. The run's folder stays locked until the summaries are written."""
         if self._drawing and self._drawing.cancel():
             await asyncio.wait([self._drawing])
-        await super().close()
+        self.warnings |= dict.fromkeys(await self.shared.close())

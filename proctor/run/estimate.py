@@ -9,13 +9,29 @@ from statistics import fmean
 from proctor.core.record import Prices, Record, Usage
 from proctor.core.task import Task
 from proctor.options import Options
-from proctor.options.model import JUDGE_MODEL, MAX_TOKENS, REPLAY, REUSE, SYSTEM_PROMPT
+from proctor.options.model import (
+    JUDGE_MODEL,
+    LOGPROB_SIDECARS,
+    LOGPROBS,
+    MAX_TOKENS,
+    REPLAY,
+    REUSE,
+    SYSTEM_PROMPT,
+    TOP_LOGPROBS,
+)
+from proctor.options.run import NUM_SAMPLES
 from proctor.results import cost
+from proctor.results.figures import money
 
 _CHARACTERS_A_TOKEN = 4
 _TOKENS_AN_IMAGE = 1000
 _TOKENS_A_REPLY = 1000
 _RECORDS_MEASURED = 2000
+_BYTES_AN_ATTEMPT = 12_000
+_BYTES_AN_IMAGE = 500_000
+_BYTES_A_TOKEN = 12  # In the record's reply and trajectory, and in the wire log.
+_BYTES_A_CANDIDATE = 12
+_BYTES_A_SIDECAR_CANDIDATE = 100
 
 
 @dataclass
@@ -60,6 +76,19 @@ class PlannedCell:
     def _prompt_tokens(self, task: Task) -> float:
         characters = sum(len(text) for _, text in self.messages(task))
         return characters / _CHARACTERS_A_TOKEN + _TOKENS_AN_IMAGE * len(task.attachments)
+
+    def disk(self) -> float:
+        """The bytes that the attempts still to make would take."""
+        usage, options = self.usage(), self.options
+        asked, answered = usage.prompt_tokens or 0, usage.completion_tokens or 0
+        images = fmean([len(task.attachments) for task in self.tasks] or [0])
+        candidates = (options[TOP_LOGPROBS] + 1) * answered * options[LOGPROBS]
+        return (
+            self.to_make * (_BYTES_AN_ATTEMPT + _BYTES_AN_IMAGE * images / options[NUM_SAMPLES])
+            + _BYTES_A_TOKEN * (asked + answered)
+            + (_BYTES_A_CANDIDATE + _BYTES_A_SIDECAR_CANDIDATE * options[LOGPROB_SIDECARS])
+            * candidates
+        )
 
     def cost(self, reply_tokens: float | None = None) -> float | None:
         usage = self.usage(reply_tokens)
@@ -113,22 +142,16 @@ def _estimate(cells: Sequence[PlannedCell], cap: float | None) -> Iterator[str]:
         yield f"  If every reply used all of --max-tokens, it would be {money(most)}."
     if cap is not None and total is not None and total > cap:
         yield f"  That is more than --max-cost {cap:g}, so the run would stop early."
+    yield f"  The run's files would grow by about {sum(c.disk() for c in cells) / 1e6:,.1f} MB."
     yield "It assumes:"
     if any(cell.measured for cell in cells):
         yield "  - that a cell's further attempts use as many tokens as its saved ones;"
     if not all(cell.measured for cell in cells):
         yield f"  - {_CHARACTERS_A_TOKEN} characters to a token;"
-        yield f"  - {_TOKENS_AN_IMAGE:,} tokens to an image;"
+        yield f"  - {_TOKENS_AN_IMAGE:,} tokens to an image, and half a megabyte;"
         yield f"  - {_TOKENS_A_REPLY:,} to a reply, or --max-tokens if less. Reasoning takes more;"
         yield "  - one request to an attempt. An agent makes many, and adds prompts of its own;"
     options = cells[0].options
     left_out = ["retries", "cached input", "helper models"]
     left_out += ["the judge"] * bool(options[JUDGE_MODEL]) + ["--reuse"] * bool(options[REUSE])
     yield f"  - nothing for {', '.join(left_out[:-1])} or {left_out[-1]}."
-
-
-def money(amount: float | None) -> str:
-    """In the currency of the prices."""
-    if amount is None:
-        return "-"
-    return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.4f}"

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import contextvars
 import sys
+import sysconfig
 import threading
 import traceback
 from collections.abc import Callable, Coroutine
@@ -16,7 +17,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from proctor.core import clock
-from proctor.core.code import is_library
 
 T = TypeVar("T")
 
@@ -30,19 +30,20 @@ class LoopAbandoned(Exception):
 
 
 @dataclass(eq=False)
-class Guest:
-    """One attempt on the loop."""
+class HarnessTask:
+    """One attempt's harness, as it runs on the loop."""
 
-    waits_for_model: Callable[[], bool]
-    lost: float = 0.0
-    """Seconds for which another attempt held the loop while this one could have gone on."""
+    kept_waiting: Callable[[float], None]
+    """Is told of the seconds for which another attempt held the loop."""
     blocked_at: str = ""
     """The line at which it was seen to block."""
     ended: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     cancel: Callable[[], object] = lambda: None
 
 
-_GUEST: contextvars.ContextVar[Guest | None] = contextvars.ContextVar("guest", default=None)
+_RUNNING: contextvars.ContextVar[HarnessTask | None] = contextvars.ContextVar(
+    "running", default=None
+)
 
 
 class _DaemonThreads(ThreadPoolExecutor):
@@ -76,8 +77,8 @@ class HarnessLoop:
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(_DaemonThreads())
         self._loop.set_task_factory(self._make_task)
-        self._owners: dict[object, Guest | None] = {}
-        self._guests: set[Guest] = set()
+        self._owners: dict[object, HarnessTask | None] = {}
+        self._running: set[HarnessTask] = set()
         self._watching: asyncio.Task[None] | None = None
         self._holder: asyncio.Task[Any] | None = None
         self._held_since = 0.0
@@ -92,42 +93,42 @@ class HarnessLoop:
 
     def _make_task(self, loop: asyncio.AbstractEventLoop, work: Any, **more: Any) -> Any:
         task = asyncio.Task(work, loop=loop, **more)
-        self._owners[task] = _GUEST.get()
+        self._owners[task] = _RUNNING.get()
         task.add_done_callback(self._owners.pop)
         return task
 
-    async def run(self, guest: Guest, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def run(self, running: HarnessTask, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Run `work` there. If this is cancelled, so is that, and its clean-up is waited for."""
         home = asyncio.get_running_loop()
 
         def pass_on(task: asyncio.Task[T]) -> None:
             with contextlib.suppress(RuntimeError):  # The run is over.
-                home.call_soon_threadsafe(_copy_result, task, guest.ended)
+                home.call_soon_threadsafe(_copy_result, task, running.ended)
 
         def start() -> None:
-            _GUEST.set(guest)
+            _RUNNING.set(running)
             task = self._loop.create_task(work())
             task.add_done_callback(pass_on)
-            guest.cancel = task.cancel
+            running.cancel = task.cancel
 
-        self._guests.add(guest)
+        self._running.add(running)
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
         self._loop.call_soon_threadsafe(start, context=contextvars.Context())
         try:
-            result: T = await asyncio.shield(guest.ended)
+            result: T = await asyncio.shield(running.ended)
             return result
         except asyncio.CancelledError:
-            self._loop.call_soon_threadsafe(lambda: guest.cancel())
-            await asyncio.wait([guest.ended])
+            self._loop.call_soon_threadsafe(lambda: running.cancel())
+            await asyncio.wait([running.ended])
             raise
         finally:
-            self._guests.discard(guest)
-            guest.cancel = lambda: None  # A cycle would keep the whole attempt in memory.
+            self._running.discard(running)
+            running.cancel = lambda: None  # A cycle would keep the whole attempt in memory.
 
-    def held_for(self, guest: Guest | None = None) -> float:
-        """For how many seconds the loop has been stuck in one step, of this guest or of any."""
-        if self._holder is None or guest not in (None, self._owners.get(self._holder)):
+    def held_for(self, running: HarnessTask | None = None) -> float:
+        """For how many seconds the loop has been stuck in one step, of this task or of any."""
+        if self._holder is None or running not in (None, self._owners.get(self._holder)):
             return 0.0
         return clock.now() - self._held_since
 
@@ -136,17 +137,17 @@ class HarnessLoop:
         if HarnessLoop._current is self:
             HarnessLoop._current = None
         self._loop.call_soon_threadsafe(self._loop.stop)
-        for guest in self._guests:
-            if not guest.ended.done():
-                guest.ended.set_exception(LoopAbandoned())
-                guest.ended.exception()  # A guest that is being cancelled does not ask for it.
+        for running in self._running:
+            if not running.ended.done():
+                running.ended.set_exception(LoopAbandoned())
+                running.ended.exception()  # A task that is being cancelled does not ask for it.
 
     async def _watch(self) -> None:
         """Sample who holds the loop. A mark that it has not come to shows that it is stuck."""
         turned = threading.Event()
         turned.set()
         before = clock.now()
-        while self._guests:
+        while self._running:
             await asyncio.sleep(_TICK)
             now, task = clock.now(), asyncio.current_task(self._loop)
             if turned.is_set() or task is not self._holder:
@@ -159,10 +160,10 @@ class HarnessLoop:
             before = now
         self._holder = None
 
-    def _charge(self, holder: Guest | None, seconds: float) -> None:
-        for guest in self._guests:
-            if guest is not holder and not guest.waits_for_model():
-                guest.lost += seconds
+    def _charge(self, holder: HarnessTask | None, seconds: float) -> None:
+        for running in self._running:
+            if running is not holder:
+                running.kept_waiting(seconds)
         if holder and not holder.blocked_at and self.held_for(holder) > _WARN_SECONDS:
             holder.blocked_at = self._users_line()
 
@@ -173,7 +174,7 @@ class HarnessLoop:
         for file, line in stack:
             if "importlib" in file or file.startswith(_PROCTOR):
                 break
-            if not is_library(file):
+            if not _is_library(file):
                 return f"{Path(file).name}:{line}"
         return ""
 
@@ -187,3 +188,7 @@ def _copy_result(task: asyncio.Task[T], to: asyncio.Future[T]) -> None:
         to.set_exception(error)
     else:
         to.set_result(task.result())
+
+
+def _is_library(file: str) -> bool:
+    return "-packages" in file or file.startswith((sysconfig.get_path("stdlib"), "<"))

@@ -4,28 +4,33 @@ import contextlib
 from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from proctor.api.benchmark import Dataset
 from proctor.core.errors import DataError
 from proctor.core.files import digest, plain, safe_name
 from proctor.core.record import Json, Manifest
 from proctor.core.redaction import redact_fields
+from proctor.core.text import read_text
+from proctor.data.benchmark import Dataset
 from proctor.options import SANDBOX, Option, Options
 from proctor.options import model as opt
+from proctor.options.data import PROMPT_TEMPLATE
 from proctor.options.models import (
+    MODELS,
     evaluated_names,
     folder_name,
     helper_names,
     name_of,
     options_of,
     own_options,
+    saved_form,
 )
 from proctor.options.run import NUM_SAMPLES, SHARD
 from proctor.results import cost
-from proctor.run.cell_setup import CellSetup
+from proctor.run.components import CellSetup
 
 
 def fixed_options(options: Options, names: Collection[str] = ()) -> list[Option[Any]]:
@@ -88,7 +93,11 @@ def describe_cell(
         helper = options_of(run_options, name)
         shaping = (o for o in own_options() if o.affects == "answer")
         identity |= {f"--{option.name} of {name}": helper[option] for option in shaping}
-    shard = options[SHARD]
+    shard, template = options[SHARD], options[PROMPT_TEMPLATE]
+    files = {
+        PROMPT_TEMPLATE.name: template and read_text(Path(template).expanduser()),
+        MODELS.name: saved_form(run_options),
+    }
     manifest = Manifest(
         cell=cell_name(benchmark, dataset, setup.harness.name, label) + suffix,
         benchmark_name=benchmark,
@@ -97,6 +106,7 @@ def describe_cell(
         scorer_name=setup.scorer.name,
         model=options[opt.MODEL],
         model_name=name_of(run_options, setup.model_name) if suffix else setup.model_name,
+        model_position=[*evaluated_names(run_options), setup.model_name].index(setup.model_name),
         prices=cost.prices_of(run_options, setup.model_name),
         shards=[f"{shard[0]}/{shard[1]}"] if shard else [],
         dataset=dataset.info,
@@ -107,6 +117,7 @@ def describe_cell(
             for option in options.known
             if option.recorded and option.affects != "nothing" and option.applies_to(names)
         },
+        files={name: text for name, text in files.items() if text},
         proctor_version=_version(),
     )
     manifest.plan(list(task_ids), options[NUM_SAMPLES])

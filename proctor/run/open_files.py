@@ -4,7 +4,7 @@ import contextlib
 import resource
 
 _FOR_THE_PROCESS = 64
-# A connection, a wire log and two files of logprobs. A sandbox's pipes need several more.
+# A connection, a wire log and up to two files of logprobs. A sandbox's pipes need several more.
 _FOR_AN_ATTEMPT, _FOR_A_SANDBOX = 4, 12
 # macOS has no hard limit to report, and refuses a soft one above this.
 _ALWAYS_ALLOWED = 10_240

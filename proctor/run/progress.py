@@ -4,9 +4,8 @@ import time
 from dataclasses import dataclass, field
 
 from proctor.core.record import Manifest
-from proctor.results.stats import wilson
-from proctor.run.estimate import money
-from proctor.run.rpc.api import Saved
+from proctor.results.figures import money, up_to
+from proctor.run.plan import SavedRow
 
 
 @dataclass
@@ -19,10 +18,10 @@ class _Cell:
 
     def parts(self, total: int) -> list[str]:
         parts = [f"{len(self.scores)}/{total} {'sample rows ' if self.is_sample else ''}done"]
-        if (scored := len(self.scores) - self.errors) > 0:
-            mean = min(1.0, max(0.0, self.points / scored))
-            low, high = wilson(mean, scored)
-            parts.append(f"accuracy so far {mean:.1%} [{low:.1%}, {high:.1%}]")
+        # No interval: rows come in the dataset's order, so these are no sample of the rest.
+        if self.scores:
+            low, high = (max(0, self.points + n) / len(self.scores) for n in (0, self.errors))
+            parts.append(f"accuracy so far {up_to(low, high)}")
         return [*parts, _errors(self.errors)]
 
 
@@ -53,7 +52,7 @@ class Progress:
     def open(self, manifest: Manifest, rows: int) -> None:
         self._cells.setdefault(manifest.cell, _Cell(rows, manifest.dataset.is_sample))
 
-    def add(self, name: str, row: Saved, *, kept: bool = False) -> None:
+    def add(self, name: str, row: SavedRow, *, kept: bool = False) -> None:
         cell, place = self._cells[name], (row.task_id, row.sample_index)
         if place in cell.scores:
             cell.errors -= cell.scores[place] is None
@@ -74,7 +73,8 @@ class Progress:
             parts = [f"{done}/{self.total} {samples}done", _errors(self.errors)]
         if self.spent or self.cap is not None:
             parts.append(
-                f"spent {money(self.spent)}" + ("" if self.cap is None else f" of {self.cap:g}")
+                f"spent {money(self.spent)}"
+                + ("" if self.cap is None else f" of {money(self.cap)}")
             )
         made, left = done - self.kept, self.total - done
         if self.activity:

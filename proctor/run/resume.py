@@ -1,62 +1,85 @@
-"""What may not change when a run is resumed: its settings, its harnesses' code and its rows."""
+"""What may not change when a run is resumed: its settings and its rows."""
 
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import plain
 from proctor.core.record import Manifest, Record, differences
 from proctor.core.task import Task
-from proctor.options import Options
+from proctor.options import Option, Options
+from proctor.options.run import MAX_ATTEMPT_TOKENS, MAX_REQUESTS, TASK_TIMEOUT
+from proctor.results.cost import record_cost, tokens_spent
 from proctor.results.dashboard import mark
-from proctor.results.verdicts import scorable
 from proctor.run.invocation import Invocation
 from proctor.run.manifest import fixed_options, folder_suffix
-from proctor.run.rpc.api import OlderTask, Opening, Saved
+from proctor.run.plan import CellPlan, SavedRow
 from proctor.store import Cell, settings
+from proctor.store.old_runs import PartialTask
 
 _NAMED = 10
 
 
-def saved_form(record: Record, cost: float | None = None) -> Saved:
-    older = None
-    if not record.task_key:
-        answers = (record.ground_truth, record.also_accepted)
-        older = OlderTask(record.problem, record.task_metadata, record.rubric, answers)
-    return Saved(
+_BUDGETS: dict[str, Option[Any]] = {
+    "timeout": TASK_TIMEOUT,
+    "max_requests": MAX_REQUESTS,
+    "max_attempt_tokens": MAX_ATTEMPT_TOKENS,
+}
+BUDGET_FLAGS = {f"--{option.name}" for option in _BUDGETS.values()}
+
+
+def budget_of(record: Record) -> Option[Any] | None:
+    """The option whose limit ended the attempt, if one did."""
+    return _BUDGETS.get(record.facts.get("forfeit") or record.facts.get("ran_out_of") or "")
+
+
+def may_go_on(record: Record, before: Manifest, now: Manifest, options: Options) -> bool:
+    """Whether a budget ended the attempt, and is now higher."""
+    budget = budget_of(record)
+    if budget is None or (budget is TASK_TIMEOUT and budget not in options):
+        return False
+    had = record.facts.get("limit") or before.settings.get(budget.key, budget.default)
+    return bool(record.scorable and now.settings.get(budget.key, had) > had)
+
+
+def _lower_budgets(cell: Cell, now: Manifest) -> list[str]:
+    """Rows that were finished under a higher budget would flatter a lower one."""
+    had = {o: cell.manifest.settings.get(o.key, o.default) for o in _BUDGETS.values()}
+    lower = [o for o in had if now.settings.get(o.key, had[o]) < had[o]]
+    if lower and any(record.scorable for record in cell.all_records()):
+        return [f"--{o.name}: {had[o]:g} -> {now.settings[o.key]:g}, which is less" for o in lower]
+    return []
+
+
+def saved_form(record: Record, manifest: Manifest | None = None) -> SavedRow:
+    return SavedRow(
         record.task_id,
         record.sample_index,
-        scorable(record),
+        record.scorable,
         record.score if record.scored else None,
         mark(record),
-        cost,
+        record_cost(record, manifest) if manifest else None,
+        tokens_spent(record),
         sys.intern(str(record.facts.get("scoring_key", ""))) if record.scored else "",
-        sys.intern(str(record.facts.get("harness_code", ""))),
         record.task_key,
-        older,
+        PartialTask.of(record),
+        (sys.intern(record.scorer_name), sys.intern(record.scorer_version)),
     )
 
 
-def is_of_task(saved: Saved, task: Task) -> bool:
+def is_of_task(saved: SavedRow, task: Task) -> bool:
     """Whether the record was made from the task as it is now. It may read the task's images."""
-    older = saved.older_task
-    if older is None:
-        return saved.task_key == task.fingerprint()
-    pairs = ((older.metadata, task.metadata), (older.rubric, task.rubric))
-    return older.prompt == task.prompt and not any(differences(a, plain(b)) for a, b in pairs)
+    if saved.partial_task:
+        return saved.partial_task.matches(task)
+    return saved.task_key == task.fingerprint()
 
 
-def references(task: Task) -> tuple[str | None, list[str]]:
-    return None if task.reference is None else str(task.reference), list(
-        map(str, task.also_accepted)
-    )
-
-
-def is_read_anew(saved: Saved, task: Task) -> bool:
-    """Whether an older release took another reference from the same data, such as `(B)` for `B`."""
-    return saved.older_task is not None and saved.older_task.references != references(task)
+def verdict_stands(saved: SavedRow, task: Task, scoring_key: str) -> bool:
+    """Whether the record's verdict was given with today's scorer, settings and references."""
+    outdated = saved.partial_task and saved.partial_task.has_other_references(task)
+    return saved.scoring_key == scoring_key and not outdated
 
 
 def named(task_ids: Iterable[str]) -> str:
@@ -66,16 +89,15 @@ def named(task_ids: Iterable[str]) -> str:
     return f"the row{'s' * (len(ids) > 1)} {', '.join(ids[:_NAMED])}{more}"
 
 
-def changes(
-    cell: Cell, openings: Sequence[Opening], options: Options, *, resumed: bool
-) -> list[str]:
+def changes(cell: Cell, plans: Sequence[CellPlan], options: Options, *, resumed: bool) -> list[str]:
     """What keeps these cells from joining a run that holds `cell`."""
     before, identity = cell.manifest, settings.identity_of(cell.manifest, options.known)
-    for opening in openings:
-        if opening.manifest.cell == cell.name:
-            return differences(identity, opening.manifest.identity)
+    for planned in plans:
+        if planned.manifest.cell == cell.name:
+            lower = _lower_budgets(cell, planned.manifest)
+            return differences(identity, planned.manifest.identity) + lower
     # Another model brings settings of its own.
-    manifests = [o.manifest for o in openings if folder_suffix(o.manifest) == folder_suffix(before)]
+    manifests = [o.manifest for o in plans if folder_suffix(o.manifest) == folder_suffix(before)]
     if resumed or not manifests:
         return []
     run_wide = (f"--{option.name}" for option in fixed_options(options))

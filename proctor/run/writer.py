@@ -4,28 +4,29 @@ import contextlib
 import itertools
 import os
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.core.record import Manifest, Record, SessionInfo, now
+from proctor.core.errors import ProctorError
+from proctor.core.record import Manifest, Record, SessionInfo, Spent, now
 from proctor.options import Options
 from proctor.options.models import options_of
 from proctor.options.run import DRY_RUN, REDO_ALL
-from proctor.results.cost import record_cost
+from proctor.results import cost
 from proctor.results.dashboard import Dashboard
 from proctor.run import resume
 from proctor.run.invocation import Invocation
-from proctor.run.rpc.api import Opening, Saved
+from proctor.run.plan import CellPlan, SavedRow
 from proctor.store import Cell, digest, locked, replaced, settings
 from proctor.store.cells import cells_in
 from proctor.witness.endpoint import endpoint_label
 
 _RESERVE_BYTES = 128 * 2**20
 
-Index = dict[tuple[str, int], Saved]
+Index = dict[tuple[str, int], SavedRow]
 
 
 class RunWriter:
@@ -43,6 +44,8 @@ class RunWriter:
         self._dashboards: dict[str, Dashboard] = {}
         self._sessions: dict[str, SessionInfo] = {}
         self._samples_saved: Counter[tuple[str, str]] = Counter()
+        self._owners: dict[str, str] = {}
+        self._unsealed: dict[str, list[str]] = defaultdict(list)
         self._loaded = False
         self._lock = contextlib.ExitStack()
 
@@ -56,7 +59,7 @@ class RunWriter:
         self.earlier = {cell.name: cell for cell in cells_in(self.run_dir)}
         for cell in self.earlier.values() if writing else ():
             cell.join()
-            replaced.settle(cell)
+            replaced.finish(cell)
 
     def index(self, manifest: Manifest) -> Index:
         """What a cell holds, by task and sample. Its records are read only the first time."""
@@ -67,37 +70,85 @@ class RunWriter:
             self._load()
             if before := self.earlier.get(name):
                 manifest = replace(manifest, prices=before.manifest.prices | manifest.prices)
-            self._indexes[name] = {
-                (r.task_id, r.sample_index): resume.saved_form(r, record_cost(r, manifest))
-                for r in Cell(self.run_dir / name, manifest).all_records()
-            }
+            index = self._indexes[name] = {}
+            for record in Cell(self.run_dir / name, manifest).all_records():
+                row = resume.saved_form(record, manifest)
+                if before and resume.may_go_on(record, before.manifest, manifest, self._options):
+                    row = replace(row, scorable=False, scoring_key="")
+                index[record.task_id, record.sample_index] = row
         return self._indexes[name]
 
-    def check(self, openings: Sequence[Opening]) -> list[Cell]:
+    def check(self, plans: Sequence[CellPlan]) -> list[Cell]:
         """The cells that `--redo-all` must set aside. Without it, any such refuses the resume."""
         self._load()
+        for planned in plans:
+            self._require_own_cell(planned)
         redo_all, known = self._options[REDO_ALL], self.earlier | self.cells
         changed = {
-            name: resume.changes(cell, openings, self._options, resumed=name in self.cells)
+            name: resume.changes(cell, plans, self._options, resumed=name in self.cells)
             for name, cell in known.items()
         }
-        for opening in openings:
+        for planned in plans:
             # A second worker may have looked at the records that the first had set aside.
-            if not (redo_all and opening.manifest.cell in self.cells):
-                changed.setdefault(name := opening.manifest.cell, []).extend(opening.changes)
-                known.setdefault(name, Cell(self.run_dir / name, opening.manifest))
+            if not (redo_all and planned.manifest.cell in self.cells):
+                changed.setdefault(name := planned.manifest.cell, []).extend(planned.changes)
+                known.setdefault(name, Cell(self.run_dir / name, planned.manifest))
         if any(changed.values()) and not redo_all:
             raise resume.refusal(self.run_dir, itertools.chain(*changed.values()), self._invocation)
         return [known[name] for name, found in changed.items() if found]
 
-    def open(self, openings: Sequence[Opening]) -> None:
+    def _require_own_cell(self, planned: CellPlan) -> None:
+        name = planned.manifest.cell
+        if (first := self._owners.setdefault(name.casefold(), planned.owner)) != planned.owner:
+            raise ProctorError(
+                f"{first} and {planned.owner} would share the cell {name}, and each other's "
+                "records. Give one of the tests, benchmarks or harnesses another name."
+            )
+
+    def open(self, plans: Sequence[CellPlan]) -> None:
         """Add cells or rows. Nothing is written unless all of them may be resumed."""
-        outdated = self.check(openings)
+        outdated = self.check(plans)
+        if not self.cells:
+            self._note_kill()
+            self._note_broken_seal()
         digest.unseal(self.run_dir)
         for cell in outdated:
             self._set_aside(cell)
-        for opening in openings:
-            self._add(opening)
+        for planned in plans:
+            self._add(planned)
+
+    def _note_kill(self) -> None:
+        """A session that ended in order left a digest."""
+        if (self.run_dir / digest.FILE).exists():
+            return
+        for cell in self.earlier.values():
+            manifest = cell.manifest
+            done = sum(record.scored for record in cell.all_records())
+            if "digest" not in manifest.lacks and done < manifest.expected_sample_count:
+                manifest.kills += 1
+                cell.save_manifest()
+
+    def _note_broken_seal(self) -> None:
+        """Lost records can be made again, but the run then says so for good. Edits are refused."""
+        for path in digest.changed_evidence(self.run_dir):
+            if digest.is_readable(self.run_dir / path) and not self._options[REDO_ALL]:
+                raise ProctorError(digest.refusal(self.run_dir, path))
+            self._unsealed[path.partition("/")[0]].append(path)
+        for name, cell in self.earlier.items():
+            if lost := self._unsealed.pop(name, None):
+                cell.manifest.unsealed += lost
+                cell.save_manifest()
+                self.notes.append(f"{lost[0]} was lost or changed, so {name} cannot be proven.")
+
+    def add_overhead(self, spent: Spent) -> float:
+        """Keep requests that belong to no row with their model's first cell. Gives their cost."""
+        own = [cell for cell in self.cells.values() if cost.name_of(cell.manifest) == spent.model]
+        if (cell := next(iter(own or self.cells.values()), None)) is None:
+            return 0.0
+        cell.manifest.overhead = cost.added_up([*cell.manifest.overhead, spent])
+        with contextlib.suppress(OSError):  # A full disk is reported when a record fails.
+            self._save_manifest(cell)
+        return cost.cost_of(spent, cell.manifest.prices) or 0.0
 
     def _set_aside(self, cell: Cell) -> None:
         """Keep results that were made with other settings, in a run of their own."""
@@ -111,19 +162,18 @@ class RunWriter:
         cell.path.rename(aside / cell.name)
         for known in (self.earlier, self.cells, self._indexes, self._dashboards):
             known.pop(cell.name, None)
-        self.notes.append(
-            f"The earlier {cell.name} had other settings, code or rows. It is now in {aside.name}."
-        )
+        self.notes.append(f"The earlier {cell.name} was made otherwise. It is now in {aside.name}.")
 
-    def _add(self, opening: Opening) -> None:
-        manifest = replace(opening.manifest, run_id=self.run_dir.name, created_at=now())
+    def _add(self, planned: CellPlan) -> None:
+        manifest = replace(planned.manifest, run_id=self.run_dir.name, created_at=now())
         manifest.given = self._invocation.given
+        manifest.unsealed = self._unsealed.pop(manifest.cell, [])
         name, index = manifest.cell, self.index(manifest)
         known = self.cells.get(name) or self.earlier.get(name)
         cell = known or Cell(self.run_dir / name, manifest)
         unchanged = False
         if known:
-            self._carry_over(known.manifest, manifest, opening.rows, has_records=bool(index))
+            self._carry_over(known.manifest, manifest, planned.rows, has_records=bool(index))
             unchanged, known.manifest = manifest == known.manifest, manifest
         if manifest.mixed_settings and name not in self.cells:
             self.notes.append(f"{name} mixes rows made with {settings.describe_mixed(manifest)}.")
@@ -133,7 +183,7 @@ class RunWriter:
                 command=list(self._invocation.command),
                 proctor_version=manifest.proctor_version,
                 git_commit=self._invocation.git_commit,
-                endpoint=endpoint_label(options_of(self._options, opening.model_name)),
+                endpoint=endpoint_label(options_of(self._options, planned.model_name)),
             )
             self._dashboards[name] = Dashboard(cell, {at: row.mark for at, row in index.items()})
             self.cells[name] = cell
@@ -149,7 +199,11 @@ class RunWriter:
         new.model_name, new.sessions = new.model_name or before.model_name, before.sessions
         new.shards = list(dict.fromkeys(before.shards + new.shards))
         if has_records:
-            new.mixed_settings = settings.mixed([before, new], self._options.known)
+            mixed = settings.mixed([before, new], self._options.known)
+            # Rows go on under a higher budget, so that leaves nothing mixed.
+            raised = resume.BUDGET_FLAGS - before.mixed_settings.keys()
+            new.mixed_settings = {flag: seen for flag, seen in mixed.items() if flag not in raised}
+        new.overhead, new.kills, new.unsealed = before.overhead, before.kills, before.unsealed
         new.expected_task_ids = before.expected_task_ids
         new.plan(ids, max(samples, before.num_samples))
         # After a rerun of a few rows, `--run-id` alone still means the whole cell.
@@ -162,8 +216,8 @@ class RunWriter:
             cell.manifest.sessions = [*cell.manifest.sessions, session]
         cell.save_manifest()
 
-    def save(self, record: Record, *, final: bool) -> float:
-        """Gives by how much the row's cost has grown."""
+    def save(self, record: Record, *, final: bool) -> tuple[float, int]:
+        """Gives by how much the row's cost and its tokens have grown."""
         record.run_id = self.run_dir.name
         cell, place = self.cells[record.cell], (record.task_id, record.sample_index)
         if cell.name in self._sessions:
@@ -185,9 +239,9 @@ class RunWriter:
         if final:
             self._dashboards[record.cell].set(record)
         index = self._indexes[cell.name]
-        before = index[place].cost if place in index else None
-        index[place] = resume.saved_form(record, record_cost(record, cell.manifest))
-        return max(0.0, (index[place].cost or 0.0) - (before or 0.0))
+        paid, used = (index[place].cost, index[place].tokens) if place in index else (0, 0)
+        row = index[place] = resume.saved_form(record, cell.manifest)
+        return max(0.0, (row.cost or 0.0) - (paid or 0.0)), max(0, row.tokens - used)
 
     def nearly_full(self) -> bool:
         """Whether the disk has only enough room left for the attempts that are in flight."""
@@ -205,7 +259,7 @@ class RunWriter:
         for cell in self.cells.values():
             with contextlib.suppress(OSError):
                 cell.join()
-                replaced.settle(cell)
+                replaced.finish(cell)
         self.write_dashboards()
 
     def close(self) -> None:

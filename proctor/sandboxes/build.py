@@ -16,13 +16,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, SandboxError
 from proctor.core.files import digest
 from proctor.options import Options
 from proctor.options.sandbox import ENGINE_SOCKET
 from proctor.sandboxes.images import RECIPE_LABEL, Recipe
 from proctor.sandboxes.limits import ulimits
-from proctor.sandboxes.podman_service import podman_command
 
 if TYPE_CHECKING:
     from proctor.sandboxes.engine import Engine
@@ -46,6 +45,19 @@ _INSTRUCTION = re.compile(
     (?:.*<<-?["']?(?P<end>\w+).*\n(?:.*\n)*?\t*(?P=end)\n|.*\n))""",
     re.MULTILINE | re.VERBOSE,
 )
+
+
+def podman_command() -> list[str]:
+    program = shutil.which("podman")
+    if not program:
+        raise SandboxError(
+            "Podman is not installed. Install the package podman, or choose another --runtime.",
+            reason="engine_missing",
+            permanent=True,
+        )
+    # crun, the usual default, refuses to run where both versions of cgroups are mounted.
+    hybrid = Path("/sys/fs/cgroup/unified").is_dir()
+    return [program, "--runtime", "runc"] if hybrid and shutil.which("runc") else [program]
 
 
 def is_built(engine: Engine, recipe: Recipe, arguments: Mapping[str, str]) -> bool:
@@ -146,7 +158,7 @@ def _by_command(
             timer.cancel()
     # Podman exits with 0 when it is told to stop.
     if time.monotonic() - start >= seconds:
-        raise _too_slow(recipe, seconds)
+        raise _failed(recipe, f"it took more than {seconds:g} s")
     if process.returncode:
         raise _failed(recipe, f"podman ended with exit code {process.returncode}")
 
@@ -198,15 +210,11 @@ def _by_api(
             timeout=max(1, round(seconds)),
         ):
             if time.monotonic() > deadline:
-                raise _too_slow(recipe, seconds)
+                raise _failed(recipe, f"it took more than {seconds:g} s")
             if "error" in event:
                 raise _failed(recipe, event["error"].strip())
             if not event.get("progress"):
                 yield from filter(None, event.get("stream", event.get("status", "")).splitlines())
-
-
-def _too_slow(recipe: Recipe, seconds: float) -> ProctorError:
-    return _failed(recipe, f"it took more than {seconds:g} s")
 
 
 def _failed(recipe: Recipe, cause: str) -> ProctorError:

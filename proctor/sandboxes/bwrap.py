@@ -15,14 +15,17 @@ from proctor.core.check import Environment
 from proctor.core.errors import SandboxError
 from proctor.options import Options
 from proctor.options.run import DATA, OUTPUT_DIR
-from proctor.options.sandbox import SANDBOX_MEMORY, SANDBOX_NETWORK, SANDBOX_PROCESSES
+from proctor.options.sandbox import ALLOW_HOST, SANDBOX_MEMORY, SANDBOX_NETWORK, SANDBOX_PROCESSES
 from proctor.sandboxes import limits
-from proctor.sandboxes.entered import EnteredSandbox, User
-from proctor.sandboxes.limits import within_rlimit
 from proctor.sandboxes.local import LocalRuntime
 from proctor.sandboxes.shell import HOME, WORKSPACE
 from proctor.sandboxes.supervisor.link import Link
-from proctor.sandboxes.supervisor.linked import MOUNT, LinkedSandbox
+from proctor.sandboxes.supervisor.sandbox import (
+    MOUNT,
+    SupervisedSandbox,
+    SupervisedTaskSandbox,
+    User,
+)
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # The rest of /etc can hold secrets, which a sandbox of root's could read.
@@ -58,9 +61,9 @@ class Bwrap(LocalRuntime):
         await self.prepare(environment, agent_image)
         options = limits.of_task(self.options, environment)
 
-        def plan(link: Link, folder: Path) -> tuple[EnteredSandbox, Sequence[str]]:
+        def plan(link: Link, folder: Path) -> tuple[SupervisedTaskSandbox, Sequence[str]]:
             workdir, user = environment.workdir or WORKSPACE, User("", home=HOME)
-            sandbox = EnteredSandbox(
+            sandbox = SupervisedTaskSandbox(
                 options, link, workdir, environment.env, tools="/usr/bin", user=user
             )
             own = {name: f"/{name}" for name in ("tests", "logs", "solution")}
@@ -72,12 +75,12 @@ class Bwrap(LocalRuntime):
             return sandbox, words
 
         async with self._running(plan) as sandbox:
-            await sandbox.furnish()
+            await sandbox.make_folders()
             await sandbox.put_files(environment.files)
             yield sandbox
 
-    def _plan(self, link: Link, folder: Path) -> tuple[LinkedSandbox, Sequence[str]]:
-        sandbox = LinkedSandbox(self.options, link)
+    def _plan(self, link: Link, folder: Path) -> tuple[SupervisedSandbox, Sequence[str]]:
+        sandbox = SupervisedSandbox(self.options, link)
         return sandbox, self._enclose(sandbox, link, folder, self.options, {})
 
     def _enclose(
@@ -118,8 +121,8 @@ class Bwrap(LocalRuntime):
         if not prlimit:
             return [], "bwrap limits neither memory, CPU nor processes. Install util-linux."
         words = [
-            f"--data={within_rlimit(resource.RLIMIT_DATA, options[SANDBOX_MEMORY])}",
-            f"--nproc={within_rlimit(resource.RLIMIT_NPROC, options[SANDBOX_PROCESSES])}",
+            f"--data={limits.within_rlimit(resource.RLIMIT_DATA, options[SANDBOX_MEMORY])}",
+            f"--nproc={limits.within_rlimit(resource.RLIMIT_NPROC, options[SANDBOX_PROCESSES])}",
         ]
         ignored = "--sandbox-cpus" + (" and, for root, --sandbox-processes" * (os.getuid() == 0))
         warning = f"bwrap applies --sandbox-memory to each process alone, and ignores {ignored}."
@@ -128,6 +131,7 @@ class Bwrap(LocalRuntime):
     @cached_property
     def _host_mounts(self) -> list[str]:
         settings = _SETTINGS + (_NETWORK_SETTINGS if self.options[SANDBOX_NETWORK] else ())
+        settings += _NETWORK_SETTINGS[-2:] if self.options[ALLOW_HOST] else ()
         shown = [*map(Path, _SYSTEM), *(Path("/etc", name) for name in settings)]
         python = [path for path in _python_folders() if not _below(path, shown)]
         words = _read_only(shown + python)

@@ -8,8 +8,9 @@ import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,15 +20,19 @@ from proctor.core.errors import SandboxError
 from proctor.options import Options
 from proctor.options.sandbox import ENGINE_SOCKET, SANDBOX_NETWORK
 from proctor.sandboxes import images, limits, owner, task_images
-from proctor.sandboxes.entered import LINK, EnteredSandbox
-from proctor.sandboxes.shell import HOME, WORKSPACE, shielded
+from proctor.sandboxes.shell import HOME, KILLED, WORKSPACE, shielded
 from proctor.sandboxes.supervisor.link import Link
-from proctor.sandboxes.supervisor.linked import START_SECONDS, LinkedSandbox, open_link
-from proctor.sandboxes.task_images import TaskImage
+from proctor.sandboxes.supervisor.sandbox import (
+    LINK,
+    START_SECONDS,
+    SupervisedSandbox,
+    SupervisedTaskSandbox,
+    open_link,
+)
 
 if TYPE_CHECKING:
     from proctor.sandboxes.engine import Engine
-    from proctor.witness.session import ModelSession
+    from proctor.witness.calls import ModelCalls
 
 T = TypeVar("T")
 
@@ -73,7 +78,7 @@ class ContainerRuntime(Runtime):
         # The SDK blocks. Threads of its own keep a slow engine from starving the rest of the run.
         self._threads = ThreadPoolExecutor(CALLS_AT_ONCE, thread_name_prefix=self.name)
         self._builders = ThreadPoolExecutor(BUILDS_AT_ONCE, thread_name_prefix="build")
-        self._task_images: dict[tuple[object, ...], Future[TaskImage]] = {}
+        self._task_images: dict[tuple[object, ...], Future[task_images.TaskImage]] = {}
         self._lock = threading.RLock()
         self._engine: Engine | None = None
         self._images: dict[str, SandboxInfo] = {}
@@ -103,17 +108,28 @@ class ContainerRuntime(Runtime):
                 self._engine = engine
             return self._engine
 
-    @asynccontextmanager
-    async def open(self, image: str, session: ModelSession | None) -> AsyncIterator[Sandbox]:
+    async def image_digest(self, image: str) -> str:
+        try:
+            return (await self._info(image)).image_digest
+        except SandboxError:
+            return ""  # A finished run can be resumed without its engine.
+
+    async def _info(self, image: str) -> SandboxInfo:
         if image not in self._images:
-            await asyncio.wrap_future(self._call(self._find, image))
+            finding = self._call(lambda e: (e.name, images.require(e, image, self.options)))
+            # Sandboxes start from the digest, so that a rebuild cannot change a run halfway.
+            info = self._describe(*await asyncio.wrap_future(finding), self.options)
+            self._images.setdefault(image, info)
+        return self._images[image]
+
+    @asynccontextmanager
+    async def open(self, image: str, calls: ModelCalls | None) -> AsyncIterator[Sandbox]:
+        info = await self._info(image)
         async with open_link() as link:
-            sandbox = LinkedSandbox(self.options, link)
-            sandbox.info = self._images[image]
+            sandbox = SupervisedSandbox(self.options, link)
+            sandbox.info = info
             plan = _Plan(link, self.options, link.supervisor(WORKSPACE), [f"HOME={HOME}"])
-            async with self._running(sandbox, plan), AsyncExitStack() as stack:
-                if session is not None:
-                    await stack.enter_async_context(sandbox.witness_by_socket(session))
+            async with self._running(sandbox, plan), sandbox.witness(calls):
                 yield sandbox
 
     async def prepare(self, environment: Environment, agent_image: str) -> None:
@@ -130,7 +146,7 @@ class ContainerRuntime(Runtime):
         bare = environment.files or not (environment.image or environment.build)
         workdir = environment.workdir or config.get("WorkingDir") or (WORKSPACE if bare else "/")
         async with open_link(LINK) as link:
-            root = EnteredSandbox(
+            root = SupervisedTaskSandbox(
                 options,
                 link,
                 workdir,
@@ -143,29 +159,30 @@ class ContainerRuntime(Runtime):
             hidden = ["HOME=/", f"PATH={root.tools}", *["LD_PRELOAD="] * ("LD_PRELOAD" in own)]
             async with self._running(root, _Plan(link, options, first, hidden, image.mounts)):
                 sandbox = await root.acting_as(environment.user)
-                await sandbox.furnish()
+                await sandbox.make_folders()
                 await sandbox.put_files(environment.files)
                 if entrypoint := config.get("Entrypoint"):
-                    await (await root.acting_as("")).start(entrypoint)
+                    await (await root.acting_as("")).run_entrypoint(entrypoint)
                 yield sandbox
 
-    async def _task_image(self, environment: Environment, agent_image: str) -> TaskImage:
+    async def _task_image(
+        self, environment: Environment, agent_image: str
+    ) -> task_images.TaskImage:
         """Prepared once for all the attempts of this process, even if that fails."""
-
-        def prepare(engine: Engine) -> TaskImage:
-            return task_images.prepare(engine, self.options, environment, agent_image)
-
         key = (environment.image, environment.build, agent_image)
         if key not in self._task_images:
-            self._task_images[key] = self._call(prepare, threads=self._builders)
+            self._task_images[key] = self._call(
+                task_images.prepare, self.options, environment, agent_image, threads=self._builders
+            )
         return await asyncio.shield(asyncio.wrap_future(self._task_images[key]))
 
     @asynccontextmanager
-    async def _running(self, sandbox: LinkedSandbox, plan: _Plan) -> AsyncIterator[None]:
+    async def _running(self, sandbox: SupervisedSandbox, plan: _Plan) -> AsyncIterator[None]:
         info = sandbox.info
         starting = self._call(self._start, info, plan)
         try:
             sandbox.info = replace(info, id=await asyncio.wrap_future(starting))
+            sandbox.was_out_of_memory = partial(self._was_out_of_memory, sandbox.info.id)
             if not await plan.link.ready(START_SECONDS):
                 raise SandboxError(
                     f"A container of {info.image} started but does not answer. The engine has to "
@@ -178,6 +195,24 @@ class ContainerRuntime(Runtime):
             yield
         finally:
             await shielded(self._discard(plan.link, starting))
+
+    async def _was_out_of_memory(self, container: str) -> bool:
+        def ask(engine: Engine) -> bool:
+            with suppress(SandboxError, OSError), engine.doing("inspect a container"):
+                engine.api.wait(container, timeout=5)
+                state = engine.api.inspect_container(container)["State"]
+                was_killed = state.get("ExitCode") == KILLED
+                return bool(state.get("OOMKilled") or (was_killed and self._noted_no_memory()))
+            return False
+
+        try:
+            return await asyncio.wrap_future(self._call(ask))
+        except SandboxError:
+            return False
+
+    def _noted_no_memory(self) -> bool:
+        """Whether the engine has some other record that a container's memory ran out."""
+        return False
 
     async def close(self) -> None:
         await shielded(asyncio.wrap_future(self._threads.submit(self.shut_down)))
@@ -224,14 +259,7 @@ class ContainerRuntime(Runtime):
 
         return (threads or self._threads).submit(call)
 
-    def _find(self, engine: Engine, name: str) -> None:
-        found = images.look_up(engine, name, self.options)
-        if not found.digest:
-            raise SandboxError(found.advice, reason="image_missing", permanent=True)
-        # Sandboxes start from the digest, so that a rebuild cannot change a run halfway.
-        self._images.setdefault(name, self._describe(engine.name, found, self.options))
-
-    def _describe(self, engine: str, found: images.Found, options: Options) -> SandboxInfo:
+    def _describe(self, engine: str, found: images.ImageInfo, options: Options) -> SandboxInfo:
         return SandboxInfo(
             engine,
             "",

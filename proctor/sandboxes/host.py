@@ -6,7 +6,7 @@ from pathlib import Path
 from proctor.api.sandbox import SandboxInfo
 from proctor.sandboxes.local import LocalRuntime
 from proctor.sandboxes.supervisor.link import Link
-from proctor.sandboxes.supervisor.linked import LinkedSandbox
+from proctor.sandboxes.supervisor.sandbox import SupervisedSandbox
 
 _WARNING = (
     "The host runtime isolates nothing: an agent can read your files, reference answers included, "
@@ -19,8 +19,8 @@ class Host(LocalRuntime):
     mounts = False
     advice = "Check that /bin/sh works and that the temporary folder is writable."
 
-    def _plan(self, link: Link, folder: Path) -> tuple[LinkedSandbox, Sequence[str]]:
-        sandbox = LinkedSandbox(self.options, link, f"{folder}/workspace", f"{folder}/home")
+    def _plan(self, link: Link, folder: Path) -> tuple[SupervisedSandbox, Sequence[str]]:
+        sandbox = SupervisedSandbox(self.options, link, f"{folder}/workspace", f"{folder}/home")
         sandbox.info = SandboxInfo(
             self.name, link.token, isolated=False, network=True, warnings=(_WARNING,)
         )

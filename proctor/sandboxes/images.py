@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from proctor.core import registry
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, SandboxError
 from proctor.options import Options
 from proctor.options.sandbox import SANDBOX_IMAGE
 
@@ -73,7 +73,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Found:
+class ImageInfo:
     reference: str
     digest: str = ""
     """Empty if the engine does not have the image."""
@@ -138,7 +138,7 @@ def _is_reference(name: str) -> bool:
     return "/" in name or ":" in name
 
 
-def look_up(engine: Engine, name: str, options: Options) -> Found:
+def look_up(engine: Engine, name: str, options: Options) -> ImageInfo:
     reference, recipe = resolve(name, options)
     if recipe:
         where = "" if engine.name == "podman" else f" --runtime {engine.name}"
@@ -147,9 +147,16 @@ def look_up(engine: Engine, name: str, options: Options) -> Found:
         mend = f"Build it, or run `{engine.name} pull {reference}`."
     image = engine.image(reference)
     if image is None:
-        return Found(reference, advice=f"{engine.name} has no image {reference}. {mend}")
+        return ImageInfo(reference, advice=f"{engine.name} has no image {reference}. {mend}")
     labels = (image.get("Config") or {}).get("Labels") or {}
     stale = recipe and labels.get(RECIPE_LABEL) != recipe.fingerprint
     advice = f"{reference} was built from another version of its Containerfile. {mend}"
     driver = (image.get("GraphDriver") or {}).get("Name", "")
-    return Found(reference, image["Id"], image.get("Size", 0), advice if stale else "", driver)
+    return ImageInfo(reference, image["Id"], image.get("Size", 0), advice if stale else "", driver)
+
+
+def require(engine: Engine, name: str, options: Options) -> ImageInfo:
+    found = look_up(engine, name, options)
+    if not found.digest:
+        raise SandboxError(found.advice, reason="image_missing", permanent=True)
+    return found

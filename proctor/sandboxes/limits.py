@@ -53,14 +53,11 @@ def ulimits() -> list[dict[str, Any]]:
     # Podman also lowers its own limit on processes to this, and may not be able to raise it again.
     pid_max = Path("/proc/sys/kernel/pid_max")
     processes = int(pid_max.read_text()) if pid_max.exists() else 2**15
-    found = []
-    for name, kind, most in (
-        ("nofile", resource.RLIMIT_NOFILE, 2**20),
-        ("nproc", resource.RLIMIT_NPROC, min(processes, 2**20)),
-    ):
-        allowed = within_rlimit(kind, most)
-        found.append({"Name": name, "Soft": allowed, "Hard": allowed})
-    return found
+    most = {
+        "nofile": within_rlimit(resource.RLIMIT_NOFILE, 2**20),
+        "nproc": within_rlimit(resource.RLIMIT_NPROC, min(processes, 2**20)),
+    }
+    return [{"Name": name, "Soft": limit, "Hard": limit} for name, limit in most.items()]
 
 
 def within_rlimit(kind: int, wanted: int) -> int:

@@ -17,12 +17,12 @@ from proctor.core.errors import SandboxError
 from proctor.sandboxes import owner
 from proctor.sandboxes.shell import shielded
 from proctor.sandboxes.supervisor.link import Link, cannot_prepare
-from proctor.sandboxes.supervisor.linked import MOUNT, START_SECONDS, LinkedSandbox, open_link
+from proctor.sandboxes.supervisor.sandbox import MOUNT, START_SECONDS, SupervisedSandbox, open_link
 
 if TYPE_CHECKING:
-    from proctor.witness.session import ModelSession
+    from proctor.witness.calls import ModelCalls
 
-S = TypeVar("S", bound=LinkedSandbox)
+S = TypeVar("S", bound=SupervisedSandbox)
 
 _EXIT_SECONDS = 3.0
 # The folder goes even if Proctor is killed, because the supervisor ends when its pipe closes.
@@ -37,16 +37,12 @@ class LocalRuntime(Runtime):
     _swept = False
 
     @abstractmethod
-    def _plan(self, link: Link, folder: Path) -> tuple[LinkedSandbox, Sequence[str]]:
+    def _plan(self, link: Link, folder: Path) -> tuple[SupervisedSandbox, Sequence[str]]:
         """The sandbox, and the words that go before its supervisor's command."""
 
     @asynccontextmanager
-    async def open(self, image: str, session: ModelSession | None) -> AsyncIterator[Sandbox]:
-        async with self._running(self._plan) as sandbox, AsyncExitStack() as stack:
-            if session is not None:
-                shared = sandbox.info.network
-                witness = sandbox.witness_by_port if shared else sandbox.witness_by_socket
-                await stack.enter_async_context(witness(session))
+    async def open(self, image: str, calls: ModelCalls | None) -> AsyncIterator[Sandbox]:
+        async with self._running(self._plan) as sandbox, sandbox.witness(calls):
             yield sandbox
 
     @asynccontextmanager
@@ -63,6 +59,7 @@ class LocalRuntime(Runtime):
                 for name in ("workspace", "home", "tmp"):
                     (folder / name).mkdir()
                 sandbox, prefix = plan(link, folder)
+                sandbox.shares_loopback = sandbox.info.network
                 process = await asyncio.create_subprocess_exec(
                     *("/bin/sh", "-c", _THEN_REMOVE, folder),
                     *prefix,
@@ -96,11 +93,10 @@ class LocalRuntime(Runtime):
     def _environment(self, sandbox: Sandbox, folder: Path) -> dict[str, str]:
         # The running Python comes first, so that `python3` has the packages that Proctor has.
         path = dict.fromkeys([str(Path(sys.executable).parent), *self._search_path()])
-        temporary = "/tmp" if self.mounts else str(folder / "tmp")
         return {
             "PATH": os.pathsep.join(path),
             "HOME": sandbox.home,
-            "TMPDIR": temporary,
+            "TMPDIR": "/tmp" if self.mounts else str(folder / "tmp"),
             "LANG": "C.UTF-8",
         }
 

@@ -12,9 +12,11 @@ import tarfile
 import time
 from abc import abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from proctor.api.sandbox import Completed, Sandbox
+from proctor.core.check import Files
 from proctor.core.errors import SandboxError
 from proctor.core.files import whole_characters
 from proctor.options import Options
@@ -62,14 +64,14 @@ class ShellSandbox(Sandbox):
 
     def _script(self, argv: Sequence[str], env: Mapping[str, str]) -> str:
         variables = {"HOME": self.home, **env}
-        _check_command(argv, variables)
+        _validate_command(argv, variables)
         exports = shlex.join(f"{name}={value}" for name, value in variables.items())
         return f"cd {shlex.quote(self.workspace)} && export {exports} && exec {shlex.join(argv)}"
 
     async def put(self, files: Mapping[str, bytes]) -> None:
         if not files:
             return
-        archive = _pack({self._absolute(path): data for path, data in files.items()})
+        archive = pack({self._absolute(path): data for path, data in files.items()})
         await self.run_internal("write files", "exec tar -xmof - -C /", stdin=archive)
 
     async def get(self, path: str) -> dict[str, bytes]:
@@ -123,7 +125,7 @@ def encode(script: str) -> bytes:
     return whole_characters(script).encode()
 
 
-def _check_command(argv: Sequence[str], env: Mapping[str, str]) -> None:
+def _validate_command(argv: Sequence[str], env: Mapping[str, str]) -> None:
     for name in env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise SandboxError(f"{name!r} cannot be the name of an environment variable.")
@@ -135,13 +137,31 @@ def _check_command(argv: Sequence[str], env: Mapping[str, str]) -> None:
             )
 
 
-def _pack(files: Mapping[str, bytes]) -> bytes:
+def pack(files: Files, uid: int = 0, gid: int = 0) -> bytes:
+    """A tar archive of these files, by absolute path. A script stays executable."""
+
+    def owned(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        entry.uid, entry.gid, entry.uname, entry.gname = uid, gid, "", ""
+        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+        return None if "__pycache__" in entry.name.split("/") else entry
+
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for path, data in files.items():
-            entry = tarfile.TarInfo(path.lstrip("/"))
+        for path, content in files.items():
+            name = path.lstrip("/") or "."
+            if isinstance(content, Path):
+                try:
+                    archive.add(content.resolve(), name, filter=owned)
+                except OSError as error:
+                    raise SandboxError(
+                        f"The task's file {path} cannot be read: {error}.", reason="bad_task"
+                    ) from error
+                continue
+            data = encode(content) if isinstance(content, str) else content
+            entry = tarfile.TarInfo(name)
             entry.size, entry.mtime = len(data), int(time.time())
-            archive.addfile(entry, io.BytesIO(data))
+            entry.mode = 0o755 if data.startswith(b"#!") else 0o644
+            archive.addfile(owned(entry) or entry, io.BytesIO(data))
     return buffer.getvalue()
 
 

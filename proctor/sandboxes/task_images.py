@@ -1,11 +1,16 @@
-"""The image of a task's environment: found, pulled or built. Everything here blocks."""
+"""A task's image, found, pulled or built, and the programs mounted into it. All this blocks."""
 
 from __future__ import annotations
 
+import os
 import shutil
+import subprocess
+import tempfile
+import time
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +19,16 @@ from proctor.api.sandbox import AGENT_FOLDER
 from proctor.core.check import Environment, content_digest
 from proctor.core.errors import ProctorError, SandboxError
 from proctor.options import Options
-from proctor.sandboxes import images, programs
+from proctor.sandboxes import images, owner
 from proctor.sandboxes.build import build
-from proctor.sandboxes.entered import TOOLS
+from proctor.sandboxes.supervisor.sandbox import TOOLS
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
     from proctor.sandboxes.engine import Engine
+
+_KEPT_SECONDS = 30 * 86400
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class TaskImage:
     """What a task's container is started from."""
 
     engine: str
-    found: images.Found
+    found: images.ImageInfo
     config: Mapping[str, Any]
     """The image's ENV, WORKDIR, USER and ENTRYPOINT, as the engine gives them."""
     mounts: Mapping[str, Path]
@@ -55,44 +64,37 @@ def prepare(
     engine: Engine, options: Options, environment: Environment, agent_image: str
 ) -> TaskImage:
     mounts = {TOOLS: _tools(engine)}
-    agent = _known(engine, agent_image or "base", options)
-    if agent_image and (folder := programs.copy_of(engine, agent.digest, AGENT_FOLDER)):
+    agent = images.require(engine, agent_image or "base", options)
+    if agent_image and (folder := _copy_of(engine, agent.digest, AGENT_FOLDER)):
         mounts[AGENT_FOLDER] = folder
     if environment.image or environment.build:
         found = _own_image(engine, options, environment)
     else:
         # An agent that cannot be mounted can still take a task that asks for no image.
-        found = _known(engine, "base", options) if AGENT_FOLDER in mounts else agent
+        found = images.require(engine, "base", options) if AGENT_FOLDER in mounts else agent
     config = (engine.image(found.digest) or {}).get("Config") or {}
     mounted = agent.digest if AGENT_FOLDER in mounts else ""
     return TaskImage(engine.name, found, config, mounts, mounted)
 
 
-def _known(engine: Engine, name: str, options: Options) -> images.Found:
-    found = images.look_up(engine, name, options)
-    if not found.digest:
-        raise SandboxError(found.advice, reason="image_missing", permanent=True)
-    return found
-
-
 def _tools(engine: Engine) -> Path:
-    base = _known(engine, "base", Options())
-    if folder := programs.copy_of(engine, base.digest, TOOLS):
+    base = images.require(engine, "base", Options())
+    if folder := _copy_of(engine, base.digest, TOOLS):
         return folder
     raise SandboxError(
-        f"The image {base.reference} lacks the tools that enter a task's image. "
+        f"The image {base.reference} lacks the tools that Proctor mounts into a task's image. "
         f"{base.advice or 'Run `proctor images build base --no-cache`.'}",
         reason="image_missing",
         permanent=True,
     )
 
 
-def _own_image(engine: Engine, options: Options, environment: Environment) -> images.Found:
+def _own_image(engine: Engine, options: Options, environment: Environment) -> images.ImageInfo:
     warning = ""
     if name := environment.image:
         if images.recipe_for(name):
-            return _known(engine, name, options)
-        with programs.lock(content_digest(name)):
+            return images.require(engine, name, options)
+        with _lock(content_digest(name)):
             problem = "" if engine.image(name) else engine.pull(name)
         if not problem:
             return images.look_up(engine, name, options)
@@ -103,9 +105,8 @@ def _own_image(engine: Engine, options: Options, environment: Environment) -> im
                 reason="image_missing",
             )
         warning = f"{name} cannot be pulled, so the task's image was built from its Dockerfile."
-    assert environment.build
-    found = images.look_up(engine, _built(engine, options, environment), options)
-    return images.Found(found.reference, found.digest, found.size, warning, found.driver)
+    tag = _built(engine, options, environment)
+    return replace(images.look_up(engine, tag, options), advice=warning)
 
 
 def _built(engine: Engine, options: Options, environment: Environment) -> str:
@@ -113,7 +114,7 @@ def _built(engine: Engine, options: Options, environment: Environment) -> str:
     recipe = _TaskRecipe(str(environment.build), environment.build)
     said: deque[str] = deque(maxlen=12)
     try:
-        with programs.lock(recipe.fingerprint):
+        with _lock(recipe.fingerprint):
             if not engine.image(recipe.tag):
                 build(engine, options, recipe, {}, said.append, seconds=environment.build_timeout)
                 if not engine.image(recipe.tag):
@@ -127,3 +128,74 @@ def _built(engine: Engine, options: Options, environment: Environment) -> str:
             reason="build_failed",
         ) from error
     return recipe.tag
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor")
+
+
+def _lock(name: str) -> BaseFileLock:
+    """So that of several processes on this machine, one does the work and the others wait."""
+    from filelock import FileLock
+
+    return FileLock(_cache_folder() / "locks" / name)
+
+
+def _copy_of(engine: Engine, digest: str, folder: str) -> Path | None:
+    """An image's folder, copied out once. None if the image has no such folder."""
+    name = Path(folder).name
+    kept = _cache_folder() / "programs" / f"{name.lstrip('.')}-{digest.rpartition(':')[2][:16]}"
+    try:
+        with _lock(kept.name):
+            if not kept.is_dir():
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                _remove_unused(kept.parent)
+                _copy(engine, digest, folder, kept)
+            kept.touch()
+    except OSError as error:
+        raise _cannot_copy(folder, str(error)) from error
+    return kept / name if (kept / name).is_dir() else None
+
+
+def _copy(engine: Engine, digest: str, folder: str, target: Path) -> None:
+    partial = Path(tempfile.mkdtemp(prefix="partial-", dir=target.parent))
+    unpack = ["tar", "-xpof", "-", "-C", str(partial)]
+    try:
+        with tempfile.TemporaryFile(dir=partial) as archive:
+            archive.writelines(_archive(engine, digest, folder))
+            if archive.tell():
+                archive.seek(0)
+                done = subprocess.run(unpack, stdin=archive, capture_output=True, check=False)
+                if done.returncode:
+                    raise _cannot_copy(folder, done.stderr.decode(errors="replace")[-300:])
+        partial.rename(target)
+    finally:
+        owner.remove_folder(partial)
+
+
+def _archive(engine: Engine, digest: str, folder: str) -> Iterator[bytes]:
+    from docker.errors import NotFound
+
+    with engine.doing(f"read {folder} from an image"):
+        labels = {owner.LABEL: owner.this_process()}
+        container = engine.api.create_container(digest, ["true"], labels=labels)["Id"]
+        try:
+            with suppress(NotFound):
+                yield from engine.api.get_archive(container, folder)[0]
+        finally:
+            engine.remove(container)
+
+
+def _remove_unused(root: Path) -> None:
+    for folder in root.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
+                owner.remove_folder(folder)
+
+
+def _cannot_copy(folder: str, cause: str) -> SandboxError:
+    return SandboxError(
+        f"Cannot copy an image's {folder} to {_cache_folder()}: {cause}. Free some space, or set "
+        "$XDG_CACHE_HOME to another folder.",
+        permanent=True,
+    )

@@ -12,8 +12,8 @@ from proctor.options.sandbox import TASK_ENV
 _REFERENCE = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>.*))?\}")
 
 
-def filled(env: Mapping[str, str], options: Options) -> dict[str, str]:
-    """Raises AttemptError for a variable that has no default and was not let in."""
+def expand_variables(env: Mapping[str, str], options: Options) -> dict[str, str]:
+    """Fill in each `${NAME}` that `--task-env` lets in, or its default. Raises AttemptError."""
     return {name: _value(str(value), options) for name, value in env.items()}
 
 

@@ -1,14 +1,13 @@
 """The files that one attempt leaves in its run's folder."""
 
-import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from proctor.core.files import safe_name, write_atomically
+from proctor.core.image_formats import extension
 from proctor.core.record import Artifacts
 from proctor.core.redaction import redact
 from proctor.store import wire_log
@@ -29,9 +28,13 @@ class AttemptFiles:
         self.images: dict[str, str] = {}
         """The path of each stored image, by its sha256."""
 
-    def sidecar(self, folder: str) -> str:
-        name = f"/sample_{self._sample_index}.jsonl" if self._sample_index else ".jsonl"
-        return f"{self._cell}/{folder}/{self._stem}{name}"
+    def sidecar(self, folder: str, suffix: str = ".jsonl") -> str:
+        sample = f"/sample_{self._sample_index}" if self._sample_index else ""
+        return f"{self._cell}/{folder}/{self._stem}{sample}{suffix}"
+
+    @property
+    def logprobs(self) -> str:
+        return self.sidecar("logprobs", ".bin")
 
     @cached_property
     def log_path(self) -> Path:
@@ -45,23 +48,31 @@ class AttemptFiles:
                 entry.unlink()
             elif not entry.name.startswith("sample_"):
                 shutil.rmtree(entry)
-        with contextlib.suppress(FileNotFoundError):
-            (self.run_dir / self.sidecar("logprobs_int16")).unlink()
-            (self.run_dir / self.sidecar("logprobs")).replace(self.earlier_logprobs("last"))
+        if not (self.run_dir / self._cell / "logprobs").is_dir():
+            return
+        (self.run_dir / self.sidecar("logprobs_int16")).unlink(missing_ok=True)
+        for path in (self.sidecar("logprobs"), self.logprobs):
+            if (self.run_dir / path).exists():
+                self.keep_spare_logprobs(path=path)
+                (self.run_dir / path).unlink()
 
-    def earlier_logprobs(self, attempt_id: str) -> Path:
-        """Where an earlier attempt's logprobs wait while its replies may be used again."""
-        path = self.run_dir / self.sidecar("logprobs")
-        return path.with_name(f".{path.name}.{safe_name(attempt_id)}.earlier")
+    def spare_logprobs(self, attempt_id: str = "unnamed") -> str:
+        """Where an attempt's logprobs wait for as long as its replies may be used again."""
+        folder, _, name = self.sidecar("logprobs").rpartition("/")
+        return f"{folder}/.{name}.earlier/{safe_name(attempt_id)}"
 
-    def name_earlier_logprobs(self, attempt_id: str) -> None:
-        """Say whose logprobs `clear` has set aside."""
-        with contextlib.suppress(FileNotFoundError):
-            self.earlier_logprobs("last").replace(self.earlier_logprobs(attempt_id))
+    def keep_spare_logprobs(self, attempt_id: str = "unnamed", path: str = "") -> None:
+        source = self.run_dir / (path or self.logprobs)
+        spare = self.run_dir / self.spare_logprobs(attempt_id)
+        spare.parent.mkdir(exist_ok=True)
+        try:
+            os.link(source, spare)  # What is appended from now on is in both.
+        except OSError:  # It is linked already, or the file system has no hard links.
+            if not (spare.exists() and spare.samefile(source)):
+                write_atomically(spare, source.read_bytes())
 
-    def drop_earlier_logprobs(self, attempt_ids: Iterable[str]) -> None:
-        for attempt_id in attempt_ids:
-            self.earlier_logprobs(attempt_id).unlink(missing_ok=True)
+    def drop_spare_logprobs(self) -> None:
+        shutil.rmtree((self.run_dir / self.spare_logprobs()).parent, ignore_errors=True)
 
     def save(self, name: str, data: bytes | str) -> str:
         content = redact(data.encode(errors="replace") if isinstance(data, str) else data)
@@ -72,8 +83,6 @@ class AttemptFiles:
 
     def store_image(self, data: bytes, sha256: str = "") -> str:
         """Keep an image once per run, under its hash."""
-        from proctor.images.prepare import extension
-
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
         if sha256 not in self.images:
             path = f"images/{sha256}{extension(data)}"

@@ -13,9 +13,11 @@ import msgspec
 
 from proctor.core.errors import ProctorError
 from proctor.core.files import safe_name, write_atomically, write_json
-from proctor.core.record import FORMAT_VERSION, Manifest, Record, now
+from proctor.core.record import FORMAT_VERSION, Json, Manifest, Record, now
+from proctor.store import old_runs
 
 MANIFEST = "run_manifest.json"
+SUMMARY = "summary.json"
 
 # Where a task's newer samples wait while its own file is too large to rewrite for each of them.
 _APART = "unjoined"
@@ -23,20 +25,6 @@ _REWRITTEN_BYTES = 64 * 1024
 
 _records = msgspec.json.Decoder(list[Record])
 _entries = msgspec.json.Decoder(list[msgspec.Raw])
-_record = msgspec.json.Decoder(Record)
-
-
-class _Versioned(msgspec.Struct):
-    format_version: int = FORMAT_VERSION
-
-
-def _refuse_newer(data: bytes | msgspec.Raw, path: Path | str) -> None:
-    version = msgspec.json.decode(data, type=_Versioned).format_version
-    if version > FORMAT_VERSION:
-        raise ProctorError(
-            f"{path} has format version {version}, and this Proctor reads up to "
-            f"{FORMAT_VERSION}. Upgrade pytest-proctor."
-        )
 
 
 def _read_file(file: str) -> tuple[list[Record], bool]:
@@ -46,19 +34,19 @@ def _read_file(file: str) -> tuple[list[Record], bool]:
             data = opened.read()
     except FileNotFoundError:
         return [], True
-    try:
-        records = _records.decode(data)
-        if all(record.format_version <= FORMAT_VERSION for record in records):
-            return records, True
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        pass
-    records = []
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        for entry in _entries.decode(data):
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                _refuse_newer(entry, file)
-                records.append(_record.decode(entry))
-    return records, False
+        records = _records.decode(data)
+        if all(record.format_version == FORMAT_VERSION for record in records):
+            return records, True
+    try:
+        entries = _entries.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return [], False
+    records = []
+    for entry in entries:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            records.append(old_runs.decode(entry, "record", Record, file))
+    return records, len(records) == len(entries)
 
 
 @dataclass
@@ -67,6 +55,8 @@ class Cell:
 
     path: Path
     manifest: Manifest
+    recording: Path | None = None
+    """The recording that it was opened from, if it was."""
     _last_task: tuple[str, dict[int, Record]] = field(
         default_factory=lambda: ("", {}), init=False, repr=False, compare=False
     )
@@ -75,9 +65,7 @@ class Cell:
     def open(cls, path: Path) -> Cell:
         file = path / MANIFEST
         try:
-            data = file.read_bytes()
-            _refuse_newer(data, file)
-            return cls(path, msgspec.json.decode(data, type=Manifest))
+            return cls(path, old_runs.decode(file.read_bytes(), "manifest", Manifest, file))
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ProctorError(
                 f"Cannot read {file}: {error}. Restore it from a copy, or delete it and resume "
@@ -87,6 +75,11 @@ class Cell:
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def opened_as(self) -> Path:
+        """What a command is given to open it again."""
+        return self.recording or self.path
 
     @property
     def run_dir(self) -> Path:
@@ -172,26 +165,20 @@ class Cell:
         with suppress(OSError):
             (self.path / _APART).rmdir()
 
+    def saved_summary(self) -> Json | None:
+        """The figures that were last written. None if they are missing or damaged."""
+        file = self.path / SUMMARY
+        try:
+            return old_runs.decode(file.read_bytes(), "summary", Json, file)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
     def save_manifest(self) -> None:
         write_json(self.path / MANIFEST, self.manifest)
 
 
 def cells_in(run_dir: Path) -> list[Cell]:
     return [Cell.open(file.parent) for file in sorted(run_dir.glob(f"*/{MANIFEST}"))]
-
-
-def open_cells(target: str | Path) -> list[Cell]:
-    """The cells that a user means by a run's folder, a cell's folder, or an id in `results/`."""
-    path = Path(target)
-    if not path.exists() and (Path("results") / path).is_dir():
-        path = Path("results") / path
-    if (path / MANIFEST).is_file():
-        return [Cell.open(path if path.name not in ("", "..") else path.resolve())]
-    if cells := cells_in(path):
-        return cells
-    runs = sorted({str(file.parent.parent) for file in path.glob(f"*/*/{MANIFEST}")})
-    hint = f"Did you mean {runs[-1]}?" if runs else "Give a folder such as results/<run-id>."
-    raise ProctorError(f"There is no run at {target}. {hint}")
 
 
 @contextmanager

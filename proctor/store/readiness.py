@@ -9,6 +9,7 @@ import msgspec
 from proctor.core.errors import ProctorError
 from proctor.core.files import write_json
 from proctor.core.record import FORMAT_VERSION, Json
+from proctor.store import old_runs
 
 FILE = "readiness.json"
 STAGES = ("validate", "preflight")
@@ -30,7 +31,7 @@ class Readiness(msgspec.Struct, kw_only=True):
     def load(cls, run_dir: Path) -> Readiness | None:
         """None for a run that was not a readiness run."""
         try:
-            return msgspec.json.decode((run_dir / FILE).read_bytes(), type=cls)
+            return old_runs.decode((run_dir / FILE).read_bytes(), "readiness", cls, run_dir / FILE)
         except FileNotFoundError:
             return None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

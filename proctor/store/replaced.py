@@ -13,6 +13,7 @@ import msgspec
 
 from proctor.core.files import safe_name, write_json
 from proctor.core.record import EarlierAttempt, Record
+from proctor.store import old_runs
 from proctor.store.artifacts import AttemptFiles
 from proctor.store.cells import Cell
 
@@ -23,11 +24,11 @@ def answered(record: Record) -> bool:
     """Whether the model had answered, and neither the provider nor the sandbox failed."""
     if record.score_status in ("agent_error", "audit_failed"):
         return any(exchange.completed for exchange in record.exchanges)
-    return record.score_status in ("valid_scored", "scorer_error")
+    return record.scorable
 
 
-def set_by(cell: Cell, record: Record) -> EarlierAttempt:
-    """Copy the record and its files. Call `settle` once the new attempt is saved or given up."""
+def back_up(cell: Cell, record: Record) -> EarlierAttempt:
+    """Copy the record and its files. Call `finish` once the new attempt is saved or given up."""
     stamp = record.timestamp.replace(":", "").partition("+")[0]
     name = f"{safe_name(record.task_id)}.{record.sample_index}.{safe_name(stamp)}"
     folder = cell.path / "replacing" / name
@@ -46,12 +47,21 @@ def set_by(cell: Cell, record: Record) -> EarlierAttempt:
     )
 
 
-def settle(cell: Cell, earlier: EarlierAttempt | None = None) -> None:
+def read(cell: Cell, earlier: EarlierAttempt) -> Record | None:
+    """The whole record of a replaced attempt, if it is still there."""
+    file = cell.path / "replaced" / Path(earlier.kept_at).parent.name / _RECORD
+    try:
+        return old_runs.decode(file.read_bytes(), "record", Record, file)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def finish(cell: Cell, earlier: EarlierAttempt | None = None) -> None:
     """Finish one replacement, or all that a killed process left."""
     waiting = cell.path / "replacing"
     for folder in list(waiting.glob(Path(earlier.kept_at).parent.name if earlier else "*")):
         try:
-            old = msgspec.json.decode((folder / _RECORD).read_bytes(), type=Record)
+            old = old_runs.decode((folder / _RECORD).read_bytes(), "record", Record, folder)
         except (FileNotFoundError, msgspec.DecodeError):
             shutil.rmtree(folder)  # The copy was not finished, so no attempt began.
             continue
@@ -71,7 +81,7 @@ def settle(cell: Cell, earlier: EarlierAttempt | None = None) -> None:
 
 def _own_files(cell: Cell, record: Record) -> list[Path]:
     """Relative to the cell. The run's shared images are never removed, so they are left out."""
-    named = (*record.artifact_manifest.files, record.logprobs_path, record.logprobs_int16_path)
+    named = (*record.artifact_manifest.files, *record.logprob_files)
     paths = [path for path in map(Path, named) if ".." not in path.parts]
     return [path.relative_to(cell.name) for path in paths if path.is_relative_to(cell.name)]
 

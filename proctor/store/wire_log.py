@@ -25,7 +25,7 @@ THIS_RUN = "this run"
 Role = Literal["model", "helper", "judge"]
 
 
-class Heading(Struct, kw_only=True, tag="attempt", tag_field="is"):
+class AttemptHeading(Struct, kw_only=True, tag="attempt", tag_field="is"):
     """Whose calls follow."""
 
     attempt_id: str
@@ -42,8 +42,11 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     role: Role = "model"
     name: str = ""
     """What the run calls the model that was asked, as in `Spent.model`."""
+    app: bool = False
+    """An application's own client made it, and chose its model."""
     call_index: int = 0
     protocol: str = "chat"
+    """For a call that is no conversation, its path, such as `/embeddings`."""
     request: Json = {}
     """The body as it left, but that the path of each stored image stands for its base64 text."""
     unsent: list[str] = []
@@ -58,7 +61,15 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     usage: Usage = msgspec.field(default_factory=Usage)
     logprobs: int = 0
     """How many of its tokens the attempt's logprob files hold."""
+    seconds: float = 0.0
+    """How long the model took, without any wait in the server's queue."""
     reused_from: str = ""
+
+    @property
+    def unmetered(self) -> bool:
+        """Whether the provider may have worked on it, and never said how much."""
+        cut_off = self.fault in ("cancelled", "silent", "broken_reply", "endless_reply")
+        return cut_off and not self.reused_from and not self.usage.output_tokens
 
     @property
     def answered(self) -> bool:
@@ -75,7 +86,7 @@ class _Line(Struct, kw_only=True, omit_defaults=True, tag="call", tag_field="is"
 
 
 @dataclass(eq=False)
-class Attempt:
+class LoggedAttempt:
     """What a log holds of one attempt."""
 
     attempt_id: str
@@ -96,10 +107,10 @@ class Attempt:
         return str(self.hashed.hexdigest())
 
 
-_decode = msgspec.json.Decoder(Heading | _Line).decode
+_decode = msgspec.json.Decoder(AttemptHeading | _Line).decode
 
 
-def read(run_dir: Path, path: str) -> list[Attempt]:
+def read(run_dir: Path, path: str) -> list[LoggedAttempt]:
     """The attempts in a log, in the order in which they began. A missing log has none."""
     return parse(read_bytes(run_dir / path))
 
@@ -111,15 +122,15 @@ def read_bytes(file: Path) -> bytes:
         return b""
 
 
-def parse(data: bytes) -> list[Attempt]:
-    attempts: dict[str, Attempt] = {}
-    current: Attempt | None = None
+def parse(data: bytes) -> list[LoggedAttempt]:
+    attempts: dict[str, LoggedAttempt] = {}
+    current: LoggedAttempt | None = None
     unpacker = Unpacker()
     for text in data.splitlines():
         try:
             line = _decode(text)
-            if isinstance(line, Heading):
-                named = Attempt(**msgspec.structs.asdict(line))
+            if isinstance(line, AttemptHeading):
+                named = LoggedAttempt(**msgspec.structs.asdict(line))
                 current, unpacker = attempts.setdefault(line.attempt_id, named), Unpacker()
                 current.earlier_digests += [] if current is named else [current.digest]
             elif current:
@@ -148,7 +159,9 @@ def _unpacked(line: _Line, unpacker: Unpacker) -> Call:
 class Writer:
     """Adds one attempt's calls to a log. `earlier` is what the log already holds."""
 
-    def __init__(self, heading: Heading, earlier: bytes, append: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, heading: AttemptHeading, earlier: bytes, append: Callable[[bytes], None]
+    ) -> None:
         self._append = append
         self._packer = Packer()
         self._heading = json_line(heading)
@@ -156,7 +169,7 @@ class Writer:
         self.attempts = parse(earlier) if earlier else []
         """All of the log's, with no request or reply in the calls that this writer adds."""
         known = (a for a in self.attempts if a.attempt_id == heading.attempt_id)
-        self.attempt = next(known, None) or Attempt(**msgspec.structs.asdict(heading))
+        self.attempt = next(known, None) or LoggedAttempt(**msgspec.structs.asdict(heading))
         if self.attempt not in self.attempts:
             self.attempts.append(self.attempt)
         self._written: list[bytes] = []
@@ -212,15 +225,19 @@ def append(file: Path, data: bytes) -> None:
         out.write(data)
 
 
-def spending(attempts: Iterable[Attempt]) -> list[Spent]:
+def spending(attempts: Iterable[LoggedAttempt]) -> list[Spent]:
     """What these attempts used of each model. A reply that several of them had counts once."""
-    totals: dict[tuple[Role, str], Spent] = {}
+    totals: dict[tuple[str, str], Spent] = {}
     for call in (call for attempt in attempts for call in attempt.calls):
-        if call.reused_from == THIS_RUN or not (call.answered or call.usage != Usage()):
+        if call.reused_from == THIS_RUN or not (
+            call.answered or call.unmetered or call.usage != Usage()
+        ):
             continue
-        spent = totals.setdefault((call.role, call.name), Spent(role=call.role, model=call.name))
+        fresh = Spent(role="app" if call.app else call.role, model=call.name)
+        spent = totals.setdefault((fresh.role, call.name), fresh)
+        spent.unmetered += call.unmetered
         if call.reused_from:
             spent.reused, spent.reused_usage = spent.reused + 1, spent.reused_usage + call.usage
-        else:
+        elif call.answered or call.usage != Usage():
             spent.requests, spent.usage = spent.requests + 1, spent.usage + call.usage
     return list(totals.values())

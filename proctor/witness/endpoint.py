@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import urlsplit
 
+from proctor.core import registry
 from proctor.core.errors import ProctorError
-from proctor.core.record import Json
+from proctor.core.redaction import MASK, safe_url
 from proctor.options import Options
 from proctor.options import model as opt
+from proctor.options.models import evaluated_names, helper_names, options_of
+from proctor.options.run import DRY_RUN
 from proctor.witness import protocols
 from proctor.witness.faults import PERMANENT, Fault
 
@@ -32,6 +37,28 @@ def require_endpoint(options: Options) -> None:
     if missing:
         verb = " are" if len(missing) > 1 else " is"
         raise ProctorError(NO_ENDPOINT.format(missing=" and ".join(missing) + verb))
+
+
+def require_endpoints(options: Options, harnesses: Iterable[object]) -> None:
+    """Raise ProctorError if these harnesses, given by name or as objects, have no model to call."""
+    if options[DRY_RUN]:
+        return
+    for name in (*evaluated_names(options), *helper_names(options)):
+        try:
+            require_endpoint(options_of(options, name))
+        except ProctorError as error:
+            if not any(map(_needs_model, harnesses)):
+                return
+            whose = f"\nFor {name}, you can also set `base_url` in a --models file." if name else ""
+            raise ProctorError(f"{error}{whose}") from None
+
+
+def _needs_model(harness: object) -> bool:
+    found = registry.load("harnesses", harness) if isinstance(harness, str) else harness
+    # An application that has loaded an SDK names its models and their address itself.
+    is_own = not str(getattr(found, "function", found).__module__).startswith("proctor.")
+    is_application = is_own and not {"openai", "anthropic"}.isdisjoint(sys.modules)
+    return bool(getattr(found, "needs_model", True)) and not is_application
 
 
 def endpoint_label(options: Options) -> str:
@@ -59,7 +86,8 @@ class Endpoint:
     def for_model(cls, options: Options, address: tuple[str, str] | None = None) -> Endpoint:
         """`address` is a base URL and a served name, if they are not those of the options."""
         protocol = options[opt.PROTOCOL]
-        key = options[opt.API_KEY_ENV] or protocols.get(protocol).key_variable
+        usual = opt.NO_KEY if address else protocols.get(protocol).key_variable
+        key = options[opt.API_KEY_ENV] or usual
         base_url, model = address or (options[opt.BASE_URL], options[opt.MODEL])
         return cls(base_url, model, key, "--", protocol, options[opt.HEADER])
 
@@ -83,12 +111,12 @@ class Endpoint:
     @property
     def shown(self) -> str:
         """The URL without the parts that can hold a password."""
-        parts = urlsplit(self.base_url)
-        return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+        return safe_url(self.base_url).replace(f"{MASK}@", "").partition("?")[0]
 
     def headers(self) -> dict[str, str]:
         """Raises Fault for a key that no header can carry."""
-        key = os.environ.get(self.key_variable, "").strip()
+        sends_key = self.key_variable != opt.NO_KEY
+        key = os.environ.get(self.key_variable, "").strip() if sends_key else ""
         if not (key.isascii() and key.isprintable()):
             raise Fault("bad_key", "the key holds a line break or a character outside ASCII")
         usual = protocols.get(self.protocol).headers(key)
@@ -99,41 +127,6 @@ class Endpoint:
 
     def advice(self, fault: str) -> str:
         names = {"model": f"{self.flags}model", "url": f"{self.flags}base-url"}
-        return PERMANENT[fault].format(key=self.key_variable, **names)
-
-
-@dataclass(frozen=True)
-class Policy:
-    """The settings that a witness applies, whatever its caller asked for."""
-
-    sampling: Json = field(default_factory=dict)
-    max_tokens: int | None = None
-    max_tokens_field: str = "max_tokens"
-    stream: bool = True
-    top_logprobs: int | None = None
-    """None asks for no logprobs."""
-    max_retries: int = 0
-    idle_timeout: float = 600.0
-    reasoning_effort: str | None = None
-
-    @classmethod
-    def for_model(cls, options: Options) -> Policy:
-        sampling = {o.key: options[o] for o in (opt.TEMPERATURE, opt.TOP_P) if o in options}
-        return cls(
-            sampling=sampling | options[opt.EXTRA_BODY],
-            max_tokens=options[opt.MAX_TOKENS],
-            max_tokens_field=options[opt.MAX_TOKENS_FIELD],
-            stream=options[opt.STREAM],
-            top_logprobs=options[opt.TOP_LOGPROBS] if options[opt.LOGPROBS] else None,
-            max_retries=options[opt.MAX_RETRIES],
-            idle_timeout=options[opt.IDLE_TIMEOUT],
-            reasoning_effort=options[opt.REASONING_EFFORT],
-        )
-
-    @classmethod
-    def for_judge(cls, options: Options) -> Policy:
-        return cls(
-            sampling=options[opt.JUDGE_EXTRA_BODY],
-            stream=False,
-            max_retries=options[opt.MAX_RETRIES],
-        )
+        unnamed = "a variable that the model's `api_key_env` names"
+        key = unnamed if self.key_variable == opt.NO_KEY else self.key_variable
+        return PERMANENT[fault].format(key=key, **names)

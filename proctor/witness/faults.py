@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from proctor.core.redaction import redact_text
+from proctor.core.redaction import redact_error
 
 PASSING = frozenset({"rate_limited", "server_error", "unreachable", "broken_reply", "silent"})
 
@@ -19,7 +19,7 @@ PERMANENT = {
     "unknown_model": "Set {model} to a name that the endpoint lists at /models.",
     "not_found": "Check {url}: it usually ends in /v1.",
     "unreachable": "Check that the server is running, and that {url} names it.",
-    "no_vision": "Use a model that takes images, or select rows without them.",
+    "no_vision": "Use a model that takes images, or give --text-only.",
     "bad_parameter": "Remove that setting, or use a server that takes it.",
     "no_stream": "Give --no-stream.",
     "no_tools": "Start the server with tool calls turned on.",
@@ -37,7 +37,10 @@ _BY_WORDS = [
         (
             "content_filter",
             r"\bcontent_(filter|policy_violation)\b|ResponsibleAIPolicyViolation"
-            r"|data_?inspection_?failed|content exists risk",
+            r"|data_?inspection_?failed|content exists risk|content filtering|\binvalid_prompt\b"
+            r"|\b(?!data_|routing_)[a-z]+_policy(_violation)?\b(?!['`\"=:])"
+            r"|\b(was|were|been) flagged|\bmoderation\b|\b(prohibited|unsafe)[_ ]content"
+            r"|(blocked|rejected|refused).{0,40}\bsafety",
         ),
         (
             "no_tools",
@@ -51,14 +54,16 @@ _BY_WORDS = [
         ),
         (
             "context_overflow",
-            r"context[_ ](length|size|window)|maximum model length|prompt is too long"
+            r"context[_ ](length|size|window|limit)|maximum (model|prompt|input) length"
+            r"|(prompt|input|conversation) (is )?too long|model token limit"
             r"|the model takes at most|max[-_]model[-_]len"
             r"|input token count.{0,30}exceeds the maximum",
         ),
         (
             "no_quota",
             r"insufficient[_ ](quota|credits|balance)|credit balance is too low"
-            r"|budget has been exceeded|budget_exceeded",
+            r"|budget has been exceeded|budget_exceeded"
+            r"|reached your specified .{0,20}usage limit|(spend(ing)?|billing)[_ ](hard[_ ])?limit",
         ),
         (
             "bad_key",
@@ -101,6 +106,11 @@ _REFUSED_FIELD = re.compile(
     r"|extra inputs are not permitted",
     re.IGNORECASE,
 )
+_WAIT = re.compile(
+    r"(?:try|wait)[^\d.]{0,30}?"
+    r"((?:\d{1,6}(?:\.\d+)? ?(?:ms|[smh])(?:[a-z]*\b)?){1,3}|(?<=[:=] )\d+)",
+    re.IGNORECASE,
+)
 
 
 class Fault(Exception):
@@ -116,9 +126,9 @@ class Fault(Exception):
         words: str = "",
         status: int = 0,
     ) -> None:
-        super().__init__(redact_text(" ".join(message.split()))[:500])
+        super().__init__(redact_error(" ".join(message.split()))[:500])
         self.kind = kind
-        self.body = redact_text(body)[:4000]
+        self.body = redact_error(body)[:4000]
         self.words = words
         """What the server said about the error, without the rest of its body."""
         self.status = status
@@ -141,7 +151,7 @@ def classify(status: int, body: bytes, headers: Mapping[str, str] | None = None)
     error = _error_object(text)
     message = str(error.get("message") or error.get("detail") or text or "no body")
     code = _http_code(error.get("code")) or status
-    wait = retry_after(headers or {})
+    wait = retry_after(headers or {}) or (_wait_in(text) if code == 429 else 0.0)
     said = [
         error.get(key, "") for key in ("message", "detail", "type", "code", "param", "metadata")
     ]
@@ -188,6 +198,14 @@ def _error_object(text: str) -> dict[str, Any]:
 
 def _http_code(code: object) -> int:
     return int(str(code)) if re.fullmatch(r"[45][0-9][0-9]", str(code)) else 0
+
+
+def _wait_in(text: str) -> float:
+    """The seconds that a body asks for, as in "try again in 1m20s" or `"retryDelay": "34s"`."""
+    found = _WAIT.search(text)
+    units = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600}
+    parts = re.findall(r"(\d+(?:\.\d+)?) ?([a-z]{0,3})", found[1].lower()) if found else ()
+    return sum(float(amount) * units.get(unit, 1) for amount, unit in parts)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -100,6 +100,15 @@ def steps(messages: Sequence[Json]) -> list[Step]:
     return found
 
 
+def schemas_of(tools: object) -> Iterator[tuple[str, Json]]:
+    """The name and the schema of each tool in a request of any protocol."""
+    for tool in _dicts(tools):
+        (function,) = _dicts([tool.get("function")]) or [tool]
+        schemas = _dicts([function.get("parameters"), function.get("input_schema"), {}])
+        yield str(function.get("name") or function.get("type")), schemas[0]
+        yield from schemas_of(tool.get("tools"))
+
+
 def _dicts(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 

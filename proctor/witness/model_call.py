@@ -4,22 +4,29 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import NoReturn, Protocol
 
-from proctor.core import clock
 from proctor.core.errors import AgentError, AttemptError, BudgetExceeded, ProctorError, RunStopped
 from proctor.core.record import Exchange, Json
 from proctor.core.redaction import redact_fields, redact_text
+from proctor.store.logprobs import tokens_in
 from proctor.store.packing import with_texts_replaced
-from proctor.store.wire_log import Call, Role
+from proctor.store.wire_log import THIS_RUN, Call, Role
 from proctor.witness import messages as chat
+from proctor.witness.deadline import OpenCall
 from proctor.witness.faults import Fault
-from proctor.witness.ledger import Ledger
-from proctor.witness.logprobs import Draft, Sidecars, read_tokens
-from proctor.witness.protocols import Kept, Outgoing, Request
-from proctor.witness.recorded import Found
+from proctor.witness.logprobs import Draft, LogprobFile
+from proctor.witness.protocols import KeptReplies, Outgoing, Request
+from proctor.witness.replay import RecordedCall
 from proctor.witness.reply import Reply
 from proctor.witness.retries import Retries, explain
-from proctor.witness.timing import OpenCall
-from proctor.witness.upstream import Witness
+from proctor.witness.transcript import Conversation, Transcript
+from proctor.witness.upstream import Upstream
+
+_OWN_DOING = {
+    "content_filter": "The provider blocked the request",
+    "endless_reply": "The reply never ended",
+}
+_UNSEEN_REASONING = 200
+"""A reply with more unseen tokens than this shows a model that reasons in private."""
 
 
 class Checks(Protocol):
@@ -29,7 +36,7 @@ class Checks(Protocol):
         """Raises AttemptError."""
 
     async def after(self, out: Outgoing, reply: Reply) -> None:
-        """Raises Fault. It is called only for a request with images."""
+        """Raises Fault if the server did not take in all of the request."""
 
 
 class NeverAnswered(AgentError):
@@ -38,19 +45,21 @@ class NeverAnswered(AgentError):
 
 @dataclass
 class Caller:
-    """What one session's calls have in common."""
+    """What an attempt's calls to one model have in common."""
 
-    witness: Witness
-    ledger: Ledger
+    upstream: Upstream
+    transcript: Transcript
     role: Role
     name: str
     system_prompt: str
-    sidecars: Sidecars | None
+    logprob_file: LogprobFile | None
     checks: Checks | None
-    kept: Kept = field(default_factory=Kept)
+    kept: KeptReplies = field(default_factory=KeptReplies)
     replies: list[Reply] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     """The one that gave each of `replies`."""
+    app: bool = False
+    """The calls are an application's own."""
 
     @property
     def helper(self) -> str:
@@ -62,37 +71,42 @@ class ModelCall:
 
     def __init__(self, caller: Caller, request: Request) -> None:
         self._caller, self._request = caller, request
-        self._witness, self._ledger = caller.witness, caller.ledger
-        self._index = caller.ledger.calls
-        caller.ledger.calls += 1
-        self._logprobs = caller.sidecars is not None
+        self._upstream, self._transcript = caller.upstream, caller.transcript
+        self._index = next(caller.transcript.indexes)
+        self._logprobs = caller.logprob_file is not None
         self.logprobs_refused = False
         self.unfinished: Reply | None = None
         self.events = 0
+        self._seconds = 0.0
+        self._patient = caller.upstream.reasons_unseen
         self._shape()
 
     def _shape(self) -> None:
-        caller, shaper = self._caller, self._witness.shaper
+        caller, shaper = self._caller, self._upstream.shaper
         self.out = shaper.outgoing(self._request, caller.system_prompt, caller.kept, self._logprobs)
         self._unsent = sorted(shaper.refused.difference(self.out.body))
 
     async def prepare(self) -> None:
-        self._images, self._paths = await self._ledger.store_images(self.out.messages)
+        self._images, self._paths = await self._transcript.store_images(self.out.messages)
         self.messages = chat.with_image_paths(self.out.messages, self._paths)
-        self._conversation = self._ledger.conversation_of(self.messages, self._caller.helper)
+        self._conversation = Conversation([])
+        if self.messages:
+            self._conversation = self._transcript.conversation_of(
+                self.messages, self._caller.helper
+            )
 
     async def answer(self) -> Reply:
-        if self._ledger.recorded and (found := self._look_up()):
+        if self._transcript.recorded and (found := self._look_up()):
             return await self._from_log(found)
-        with self._ledger.timing.call(self._index) as call:
-            self._witness.open_calls[call] = None
+        with self._transcript.deadline.call() as call:
+            self._upstream.open_calls[call] = None
             try:
                 return await self._from_provider(call)
             finally:
-                del self._witness.open_calls[call]
+                del self._upstream.open_calls[call]
 
-    def _look_up(self) -> Found | None:
-        recorded, asked = self._ledger.recorded, self._as_logged(self._exchange())
+    def _look_up(self) -> RecordedCall | None:
+        recorded, asked = self._transcript.recorded, self._as_logged(self._exchange())
         found = recorded.take(asked, by_position=self._request.origin == "sandbox")
         if recorded.replay and not (found and found.call.answered) and recorded.timed_out:
             if found and found.call.fault == "cancelled":
@@ -102,26 +116,38 @@ class ModelCall:
             raise AgentError(recorded.explain_miss(asked), reason="not_recorded")
         return found
 
-    async def _from_log(self, found: Found) -> Reply:
-        ledger, call, sidecars = self._ledger, found.call, self._caller.sidecars
-        ledger.replay_differences += [f"request {self._index + 1}: {d}" for d in found.differences]
+    async def _from_log(self, found: RecordedCall) -> Reply:
+        transcript, call, logprob_file = self._transcript, found.call, self._caller.logprob_file
+        transcript.replay_differences += [
+            f"request {self._index + 1}: {d}" for d in found.differences
+        ]
         if not (call.answered and call.reply):
             self._note_again(found)
             if call.fault == "cancelled":
                 raise NeverAnswered("The recorded call was cancelled before its reply came.")
             raise self._explain(Fault(call.fault, call.message), replayed=True)
-        reply = self._witness.protocol.reply_from(call.reply)
-        with ledger.timing.stopped():
-            wanted = sidecars and call.logprobs
-            tokens = read_tokens(await ledger.logprobs_of(found)) if wanted else []
+        reply = self._upstream.protocol.reply_from(call.reply)
+        if transcript.log and found.source.attempt.attempt_id == transcript.log.attempt.attempt_id:
+            return reply  # A judge was asked this before, so the attempt's log has it already.
+        if found.source.run == THIS_RUN:
+            transcript.deadline.charge(call.seconds)
+        self._seconds = call.seconds
+        with transcript.deadline.paused():
+            wanted = logprob_file and call.logprobs
+            body = await transcript.logprobs_of(found) if wanted else b""
+            tokens = [token for _, token in tokens_in(body)] if body else []
             try:
-                if not ledger.recorded.replay:
-                    await self._witness.check_identity(reply, live=False)
+                if not transcript.recorded.replay:
+                    await self._upstream.check_identity(reply, live=False)
             except Fault as fault:
                 raise self._explain(fault) from None
-        exchange = self._exchange(accepted=True, reused_from=found.recording.run)
-        ledger.exchanges.append(exchange)
-        draft = sidecars.draft(self._index) if sidecars and len(tokens) == call.logprobs else None
+        exchange = self._exchange(accepted=True, reused_from=found.source.run)
+        transcript.exchanges.append(exchange)
+        draft = (
+            logprob_file.draft(self._index)
+            if logprob_file and len(tokens) == call.logprobs
+            else None
+        )
         try:
             if draft:
                 draft.add(tokens)
@@ -130,12 +156,12 @@ class ModelCall:
             if draft:
                 draft.discard()
 
-    def _note_again(self, found: Found) -> None:
+    def _note_again(self, found: RecordedCall) -> None:
         """Keep the evidence of a replayed request that had no whole reply."""
         call = found.call
-        exchange = self._exchange(reused_from=found.recording.run)
-        self._ledger.exchanges.append(exchange)
-        so_far = self._witness.protocol.reply_from(call.reply) if call.reply else None
+        exchange = self._exchange(reused_from=found.source.run)
+        self._transcript.exchanges.append(exchange)
+        so_far = self._upstream.protocol.reply_from(call.reply) if call.reply else None
         if call.fault == "cancelled":
             exchange.accepted = so_far is not None
             self._note_cancelled(exchange, so_far)
@@ -143,47 +169,60 @@ class ModelCall:
             self._note_fault(exchange, Fault(call.fault, call.message), so_far)
 
     async def _from_provider(self, call: OpenCall) -> Reply:
-        witness, timing, checks = self._witness, self._ledger.timing, self._caller.checks
-        retries = Retries(witness)
+        upstream, deadline, checks = self._upstream, self._transcript.deadline, self._caller.checks
+        retries = Retries(upstream)
         while True:
-            with timing.stopped():
+            with deadline.paused():
                 if checks:
                     await checks.before()
-                if not await witness.clear_to_send(give_up=not self._ledger.exchanges):
+                if not await upstream.clear_to_send(give_up=not self._transcript.exchanges):
                     raise RunStopped("The run was stopped.")
-                await witness.throttle.enter()
-            started = call.quiet_since = clock.now()
-            if self._logprobs and witness.shaper.refuses_logprobs(self._request):
+                await upstream.throttle.enter()
+            call.begin()
+            if self._logprobs and upstream.shaper.refuses_logprobs(self._request.body):
                 self.logprobs_refused = True
             try:
                 return await self._send(call)
             except Fault as fault:
-                timing.failed(call, started)
-                if witness.shaper.blames_logprobs(self.out.body, fault):
+                if fault.kind != "endless_reply":
+                    deadline.failed(call)
+                if upstream.shaper.blames_logprobs(self.out.body, fault):
                     self._logprobs, self.logprobs_refused = False, True
-                elif not witness.shaper.adapt(self.out.body, fault):
-                    call.failing, self._ledger.error_body = True, fault.body
-                    with timing.stopped():
+                elif not upstream.shaper.adapt(self.out.body, fault):
+                    call.failing = True
+                    with deadline.paused():
                         if not await retries.wait(fault):
                             await self._give_up(fault, call, retries.made)
-                    self._ledger.error_body = ""
             self._shape()
 
     async def _send(self, call: OpenCall) -> Reply:
-        witness, sidecars, checks = self._witness, self._caller.sidecars, self._caller.checks
-        exchange = self._exchange()
-        self._ledger.exchanges.append(exchange)
-        draft = sidecars.draft(self._index) if sidecars else None
-        decoder = witness.protocol.decoder(draft.add if draft else None, self.out.body)
+        upstream, logprob_file, checks = (
+            self._upstream,
+            self._caller.logprob_file,
+            self._caller.checks,
+        )
+        exchange, deadline = self._exchange(), self._transcript.deadline
+        self._transcript.exchanges.append(exchange)
+        draft = logprob_file.draft(self._index) if logprob_file else None
+        decoder = upstream.protocol.decoder(draft.add if draft else None, self.out.body)
         try:
-            with witness.throttle.leaving():
-                reply = await witness.send(self.out, exchange, decoder, call.heard)
-            with self._ledger.timing.stopped():
-                await witness.check_identity(reply, live=True)
-                if checks and self._images:
+            with upstream.throttle.leaving():
+                reply = await upstream.send(self.out, exchange, decoder, call.heard, self._patient)
+            unseen = reply.unseen_tokens(streamed=upstream.settings.stream)
+            upstream.reasons_unseen |= unseen > _UNSEEN_REASONING
+            self._seconds = deadline.answered(call, unseen)
+            if deadline.passed and not deadline.blames_provider():
+                exchange.usage = reply.usage
+                await asyncio.Future()  # It came too late, and is cancelled with its attempt.
+            with deadline.paused():
+                await upstream.check_identity(reply, live=True)
+                if checks:
                     await checks.after(self.out, reply)
         except Fault as fault:
-            self._note_fault(exchange, fault, decoder.so_far() if exchange.accepted else None)
+            so_far = decoder.so_far() if exchange.accepted else None
+            # The model may have been reasoning. To cut it off again would pay again for nothing.
+            self._patient |= fault.kind == "silent" and not (so_far and so_far.content)
+            self._note_fault(exchange, fault, so_far)
             raise
         except (asyncio.CancelledError, ProctorError):
             self._note_cancelled(exchange, decoder.so_far() if exchange.accepted else None)
@@ -196,20 +235,24 @@ class ModelCall:
                 draft.discard()
 
     async def _give_up(self, fault: Fault, call: OpenCall, retries: int) -> NoReturn:
-        witness, error = self._witness, self._explain(fault, retries)
-        counts = isinstance(error, AttemptError) and not error.permanent and self._ledger.first_try
-        if counts and witness.watch and await witness.watch.failed_first(fault.kind, str(fault)):
+        upstream, error = self._upstream, self._explain(fault, retries)
+        counts = (
+            isinstance(error, AttemptError) and not error.permanent and self._transcript.first_try
+        )
+        if counts and upstream.watch and await upstream.watch.failed_first(fault.kind, str(fault)):
             # A refusal comes sooner than a reply, so an earlier row may be about to succeed.
-            error = self._explain(fault, retries, alike=next(iter(witness.open_calls)) is call)
+            error = self._explain(fault, retries, alike=next(iter(upstream.open_calls)) is call)
         raise error from None
 
     def _explain(self, fault: Fault, retries: int = 0, **how: bool) -> ProctorError:
         caller = self._caller
         if caller.role == "model" and fault.kind == "context_overflow" and caller.replies:
             return BudgetExceeded(f"The agent filled its context: {fault}", reason=fault.kind)
-        if caller.role == "model" and fault.kind == "content_filter" and self._ledger.log:
-            return BudgetExceeded(f"The provider filtered the prompt: {fault}", reason=fault.kind)
-        error = explain(fault, self._witness, retries, **how)
+        if caller.role == "model" and fault.kind in _OWN_DOING and self._transcript.files:
+            return BudgetExceeded(f"{_OWN_DOING[fault.kind]}: {fault}", reason=fault.kind)
+        error = explain(fault, self._upstream, retries, **how)
+        if isinstance(error, AttemptError):
+            error.body = fault.body
         if caller.helper:
             error.args = (f"Helper model {caller.helper}: {error}",)
         return error
@@ -222,7 +265,8 @@ class ModelCall:
             parameters=redact_fields(out.parameters),
             images=self._images,
             helper=self._caller.helper,
-            protocol=self._witness.protocol.name,
+            app_model=self._caller.name if self._caller.app else "",
+            protocol=self._upstream.protocol.name,
             translated_from=out.translated_from,
             removed=out.removed,
             restored=out.restored,
@@ -235,13 +279,19 @@ class ModelCall:
         exchange.completed, exchange.finish_reason = True, reply.finish_reason
         exchange.model, exchange.usage = redact_text(reply.model), reply.usage
         exchange.hosted_tools = list(reply.hosted_tools)
-        # The log comes first, so that a logprob file always belongs to its last attempt.
-        self._log(exchange, reply, logprobs=draft.count if draft else 0)
-        if caller.sidecars and draft:
-            caller.sidecars.keep(draft)
-        caller.kept.remember(reply)
-        caller.replies.append(reply)
-        caller.exchanges.append(exchange)
+        logprobs = 0
+        try:
+            # These come first, so that the log never holds a reply whose logprobs a kill can lose.
+            if caller.logprob_file and draft and draft.count:
+                caller.logprob_file.keep(draft)
+                self._transcript.spare_logprobs()
+                logprobs = draft.count
+        finally:
+            self._log(exchange, reply, logprobs=logprobs)
+        if reply.protocol != "plain":
+            caller.kept.remember(reply)
+            caller.replies.append(reply)
+            caller.exchanges.append(exchange)
         self._conversation.reply = reply
         return reply
 
@@ -257,12 +307,13 @@ class ModelCall:
     def _log(
         self, exchange: Exchange, reply: Reply | None, *, logprobs: int = 0, cancelled: bool = False
     ) -> None:
-        if self._ledger.log:
+        if self._transcript.log:
             call = self._as_logged(exchange)
             call.fault, call.logprobs = "cancelled" if cancelled else exchange.fault or "", logprobs
             if reply:
                 call.reply, call.usage = reply.native, reply.usage
-            self._ledger.log.add(call)
+                call.seconds = round(self._seconds, 1)
+            self._transcript.log.add(call)
 
     def _as_logged(self, exchange: Exchange) -> Call:
         body: Json = self.out.body | exchange.parameters
@@ -271,6 +322,7 @@ class ModelCall:
         return Call(
             role=self._caller.role,
             name=self._caller.name,
+            app=self._caller.app,
             call_index=self._index,
             protocol=exchange.protocol,
             request=body,
@@ -286,6 +338,6 @@ class ModelCall:
         for url, path in self._paths.items():
             start = url.find(",") + 1
             texts[url] = url[:start] + path
-            if self._witness.protocol.name == "messages" and start < len(url):
+            if self._upstream.protocol.name == "messages" and start < len(url):
                 texts[url[start:]] = path
         return texts

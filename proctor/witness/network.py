@@ -8,8 +8,10 @@ import re
 import ssl
 import urllib.request
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from proctor.core.errors import ProctorError
 from proctor.core.redaction import hide_in_url
 from proctor.witness.faults import Fault
 
@@ -30,6 +32,14 @@ def proxy_for(url: str) -> str | None:
     if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
         raise Fault("bad_proxy", f"the proxy {host_of(proxy)} is {scheme}, and not an HTTP proxy")
     return proxy
+
+
+def route_to(url: str) -> dict[str, Any]:
+    """aiohttp's `proxy` and `ssl` arguments for `url`, as the environment names them."""
+    try:
+        return {"proxy": proxy_for(url), "ssl": certificates() or True}
+    except Fault as fault:
+        raise ProctorError(f"Cannot reach {host_of(url)}: {fault}. Mend that variable.") from None
 
 
 def _is_local(host: str) -> bool:

@@ -1,9 +1,13 @@
 """One whole reply of the model."""
 
+import json
 from dataclasses import dataclass, field
 
 from proctor.core.reasoning import split_reasoning
 from proctor.core.record import Json, Usage
+
+# What a template puts around a reply and its tool calls.
+_MARKUP_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,25 @@ class Reply:
         return split_reasoning(self.content)[1]
 
     @property
+    def answer(self) -> str:
+        """Its tool calls as a JSON list, or its text if it makes none."""
+        calls = [{"name": call.name, "arguments": call.arguments} for call in self.tool_calls]
+        return json.dumps(calls, ensure_ascii=False) if calls else self.text
+
+    @property
     def reasoning(self) -> str:
         return "\n".join(filter(None, (self.thinking, split_reasoning(self.content)[0])))
+
+    def unseen_tokens(self, *, streamed: bool) -> int:
+        """How many tokens, at the least, the model wrote while nothing arrived."""
+        written, thought = self.usage.output_tokens or 0, self.usage.reasoning_tokens or 0
+        texts = (self.content, self.thinking, *(c.name + c.arguments for c in self.tool_calls))
+        sizes = [len(text.encode(errors="replace")) for text in texts]
+        if not streamed:
+            return written or sum(sizes) // 4
+        # No token is shorter than a byte, and those of reasoning have two or more on average.
+        shown = len(self.reasoning.encode(errors="replace")) // 2
+        return max(0, thought - shown, written - sum(sizes) - _MARKUP_TOKENS)
 
     def message(self) -> Json:
         """The assistant's turn, to put in the next request."""

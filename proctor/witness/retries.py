@@ -4,7 +4,7 @@ import random
 
 from proctor.core.errors import AttemptError, AuditFailed, ProviderError
 from proctor.witness.faults import PERMANENT, Fault
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
 from proctor.witness.watch import ROWS_ALIKE
 
 LONGEST_WAIT = 300.0
@@ -18,14 +18,14 @@ _FAILED_GATES = ("model_changed", "images_dropped")
 class Retries:
     """One call's tries."""
 
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
         self.made = 0
         self._since_outage = self._outages = 0
 
     async def wait(self, fault: Fault) -> bool:
         """Wait for the next try. False if there is to be none. Raises ProviderError."""
-        witness, allowed = self._witness, self._witness.policy.max_retries
+        upstream, allowed = self._upstream, self._upstream.settings.max_retries
         if not fault.passing:
             return False
         spent, long = self._since_outage >= allowed, fault.wait > _SHORT_WAIT
@@ -33,14 +33,14 @@ class Retries:
         sure = long or fault.kind == "unreachable" or (fault.kind == "rate_limited" and allowed > 0)
         may_hold = (spent or long) and self._outages < _MOST_OUTAGES
         may_hold &= allowed > 0 or fault.about_the_server
-        if may_hold and await witness.wait_out(fault, sure=sure):
+        if may_hold and await upstream.wait_out(fault, sure=sure):
             self._outages, self._since_outage = self._outages + 1, 0
         elif spent or fault.wait > LONGEST_WAIT:
             return False
         else:
-            await witness.pause(fault.wait + backoff(0 if fault.wait else self._since_outage))
+            await upstream.pause(fault.wait + backoff(0 if fault.wait else self._since_outage))
             self._since_outage += 1
-        if witness.halted.is_set():
+        if upstream.halted.is_set():
             return False
         self.made += 1
         return True
@@ -52,11 +52,18 @@ def backoff(retries: int) -> float:
 
 
 def explain(
-    fault: Fault, witness: Witness, retries: int = 0, *, alike: bool = False, replayed: bool = False
+    fault: Fault,
+    upstream: Upstream,
+    retries: int = 0,
+    *,
+    alike: bool = False,
+    replayed: bool = False,
 ) -> AttemptError:
     text = str(fault).rstrip(".")
     if replayed:
         text = f"The recorded request failed: {text}"
+    if fault.kind == "prompt_cut":  # Shorter rows may be whole.
+        return AuditFailed(f"{text}.", reason=fault.kind)
     if fault.kind in _FAILED_GATES:
         return AuditFailed(f"{text}.", reason=fault.kind, permanent=not replayed)
     if retries:
@@ -66,7 +73,7 @@ def explain(
     if alike:
         text = f"The first {ROWS_ALIKE} rows all failed alike, and none was answered: {text}"
     if permanent:
-        text += f". {witness.endpoint.advice(fault.kind)}"
+        text += f". {upstream.endpoint.advice(fault.kind)}"
     elif fault.kind in ("image_rejected", "request_too_large"):
         text += ". If an image is too large, give --max-image-side or --max-image-bytes."
     elif alike:

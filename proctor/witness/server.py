@@ -9,32 +9,40 @@ import socket
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
 
-from proctor.witness.relay import Answer, SendEarly, refusal, relay
-from proctor.witness.session import ModelSession
+from proctor.core.errors import AgentError, AttemptError
+from proctor.witness.application import ADDRESS_HEADER, ROW_HEADER
+from proctor.witness.calls import ModelCalls
+from proctor.witness.relay import HttpResponse, SendEarly, refusal, relay
 
 MAX_REQUEST_BYTES = 256 * 2**20
 
+_TOKEN = "proctor-row-"
+_NO_IDENTITY = (
+    "A request came to --witness-port without the identity of its row, while several may run. "
+    "Have the service pass `context.headers` on to its client, or give --concurrency 1."
+)
+
 
 @asynccontextmanager
-async def serve_unix(session: ModelSession, path: str | Path) -> AsyncIterator[None]:
+async def serve_unix(calls: ModelCalls, path: str | Path) -> AsyncIterator[None]:
     """Whoever can open the socket is the attempt's sandbox, so its folder must be private."""
-    async with _runner(lambda token: session, trusted=False) as runner:
+    async with _runner(lambda token: calls, trusted=False) as runner:
         await web.UnixSite(runner, str(path)).start()
         Path(path).chmod(0o666)  # The sandbox's user need not be ours.
         yield
 
 
 @asynccontextmanager
-async def serve_tcp(session: ModelSession, host: str) -> AsyncIterator[tuple[int, str]]:
+async def serve_tcp(calls: ModelCalls, host: str) -> AsyncIterator[tuple[int, str]]:
     """Yields the port, and the token that is good for this attempt alone."""
     token = secrets.token_urlsafe(32)
-    sessions = {_digest(token): session}
-    async with _runner(lambda given: sessions.get(_digest(given)), trusted=False) as runner:
+    by_token = {_digest(token): calls}
+    async with _runner(lambda given: by_token.get(_digest(given)), trusted=False) as runner:
         await web.TCPSite(runner, host, 0).start()
         yield runner.addresses[0][1], token
 
@@ -45,36 +53,54 @@ class LoopbackServer:
     It serves on `loop`, where the sessions run, from the first `register` on.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop, port: int = 0, alone: bool = False) -> None:
+        """On a chosen `port`, a request with no token is of the row that is running `alone`."""
+        self._loop, self._port, self._alone = loop, port, alone
         self._lock = threading.Lock()
-        self._sessions: dict[bytes, ModelSession] = {}
-        self._base_url = ""
+        self._by_token: dict[bytes, ModelCalls] = {}
+        self.base_url = ""
         self._started: Future[None] | None = None
         self._stack = AsyncExitStack()
 
-    def register(self, session: ModelSession) -> tuple[str, str]:
+    def register(self, calls: ModelCalls) -> tuple[str, str]:
         """The base URL, and a new token for this session. Any thread may call it."""
-        token = f"proctor-{secrets.token_urlsafe(32)}"
+        token = f"{_TOKEN}{secrets.token_urlsafe(32)}"
         with self._lock:
             if self._started is None:
                 # It listens at once, so a client may connect before the loop gets to serve it.
-                listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-                self._base_url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+                try:
+                    listener = socket.create_server(("127.0.0.1", self._port), backlog=1024)
+                except OSError as error:
+                    message = f"--witness-port {self._port}: {error.strerror}. Choose another."
+                    raise AttemptError(message, reason="bad_setup", permanent=True) from None
+                self.base_url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
                 self._started = asyncio.run_coroutine_threadsafe(self._start(listener), self._loop)
-            self._sessions[_digest(token)] = session
-        return self._base_url, token
+            self._by_token[_digest(token)] = calls
+        return self.base_url, token
 
     def unregister(self, token: str) -> None:
-        self._sessions.pop(_digest(token), None)
+        self._by_token.pop(_digest(token), None)
 
     async def close(self) -> None:
         if self._started:
             await asyncio.wrap_future(self._started)
             await self._stack.aclose()
 
+    def _tokenless(self) -> ModelCalls | None:
+        running = list(self._by_token.values()) if self._port else []
+        if self._alone and len(running) == 1:
+            return running[0]
+        for calls in running:
+            with suppress(AgentError):
+                calls.transcript.end(AgentError(_NO_IDENTITY, reason="call_without_row"))
+        return None
+
     async def _start(self, listener: socket.socket) -> None:
-        serving = _runner(lambda given: self._sessions.get(_digest(given)), trusted=True)
+        serving = _runner(
+            lambda given: self._by_token.get(_digest(given)),
+            trusted=True,
+            tokenless=self._tokenless,
+        )
         runner = await self._stack.enter_async_context(serving)
         await web.SockSite(runner, listener, backlog=1024).start()
 
@@ -86,13 +112,25 @@ def _digest(token: str) -> bytes:
 
 @asynccontextmanager
 async def _runner(
-    session_of: Callable[[str], ModelSession | None], *, trusted: bool
+    calls_of: Callable[[str], ModelCalls | None],
+    *,
+    trusted: bool,
+    tokenless: Callable[[], ModelCalls | None] = lambda: None,
 ) -> AsyncIterator[web.ServerRunner]:
-    async def answer(request: web.BaseRequest, send_early: SendEarly) -> Answer:
+    async def answer(request: web.BaseRequest, send_early: SendEarly) -> HttpResponse:
         method, path, headers = request.method, request.path, request.headers
         bearer = headers.get("Authorization", "").removeprefix("Bearer ")
-        session = session_of(bearer) or session_of(headers.get("x-api-key", ""))
-        if session is None:
+        keys = (bearer, headers.get("x-api-key", ""))
+        calls, meant_for = calls_of(keys[0]) or calls_of(keys[1]), None
+        # A client that was given an attempt's token, even another's, is not the application's own.
+        has_token = bool(calls) or any(key.startswith(_TOKEN) for key in keys)
+        if trusted and ROW_HEADER in headers:
+            calls = calls_of(headers[ROW_HEADER])
+        elif not (has_token or "Origin" in headers):  # A web page must not spend the run's key.
+            calls = tokenless()
+        if trusted and (ADDRESS_HEADER in headers or not has_token):
+            meant_for = headers.get(ADDRESS_HEADER, "") * (ROW_HEADER in headers)
+        if calls is None:
             return refusal(path, 401, "This is not the token of an attempt that is running.")
         if headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -103,13 +141,14 @@ async def _runner(
                 limit = f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB at most."
                 return refusal(path, 413, limit)
         return await relay(
-            session,
+            calls,
             method,
             path,
             bytes(body),
             trusted=trusted,
             headers=headers,
             send_early=send_early,
+            meant_for=meant_for,
         )
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:

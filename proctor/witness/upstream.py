@@ -12,14 +12,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from proctor.core import clock
-from proctor.core.record import Exchange
+from proctor.core.record import Exchange, Usage
+from proctor.options import Options
+from proctor.options.run import REQUESTS_PER_MINUTE
+from proctor.store.wire_log import Role
 from proctor.witness import network, protocols
-from proctor.witness.endpoint import Endpoint, Policy
+from proctor.witness.endpoint import Endpoint
 from proctor.witness.faults import Fault, classify
 from proctor.witness.pacing import Throttle
-from proctor.witness.protocols import Decoder, Kept, Outgoing, Request
+from proctor.witness.protocols import (
+    Decoder,
+    KeptReplies,
+    Outgoing,
+    Request,
+    RequestSettings,
+    Shaper,
+)
+from proctor.witness.protocols.decoder import OnLogprobs
 from proctor.witness.reply import Reply
-from proctor.witness.watch import Watcher
+from proctor.witness.watch import Watch
 
 if TYPE_CHECKING:
     import aiohttp
@@ -30,24 +41,27 @@ PROBE = "Reply with the word OK."
 _ENDINGS_PER_ROUND = 16
 
 
-class Witness:
-    """A process's access to one endpoint. Each attempt uses it through its own `ModelSession`."""
+class Upstream:
+    """A process's access to one endpoint. Each attempt uses it through its own `ModelCalls`."""
 
     def __init__(
         self,
         endpoint: Endpoint,
-        policy: Policy,
+        settings: RequestSettings,
         pace: Callable[[], Awaitable[None]] | None = None,
-        watch: Watcher | None = None,
     ) -> None:
         self.endpoint = endpoint
-        self.policy = policy
+        self.settings = settings
         self.protocol = protocols.get(endpoint.protocol)
-        self.shaper = self.protocol.shaper(endpoint.model, policy)
+        self.shaper = Shaper(self.protocol, endpoint.model, settings)
         self.throttle = Throttle()
         self.pace = pace
         """Waits for the run's limit on requests per minute."""
-        self.watch = watch
+        self.watch: Watch | None = None
+        self.count_overhead: Callable[[Usage], Awaitable[None]] | None = None
+        """Is told of each request that belongs to no row."""
+        self.reasons_unseen = False
+        """The model has shown that it reasons in private, so no silence is taken for a fault."""
         self.halted = asyncio.Event()
         """Set once the run is stopping, after which nothing is retried."""
         self.open_calls: dict[object, None] = {}
@@ -58,6 +72,23 @@ class Witness:
         self._session: aiohttp.ClientSession | None = None
         self._headers: dict[str, str] = {}
         self._proxy: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        role: Role,
+        address: tuple[str, str] | None,
+        pace: Callable[[], Awaitable[None]],
+    ) -> Upstream:
+        """For a model of a run. `address` is as `Endpoint.for_model` takes it."""
+        if role == "judge":
+            return cls(Endpoint.for_judge(options), RequestSettings.for_judge(options))
+        endpoint, settings = (
+            Endpoint.for_model(options, address),
+            RequestSettings.for_model(options),
+        )
+        return cls(endpoint, settings, pace if options[REQUESTS_PER_MINUTE] else None)
 
     async def pause(self, seconds: float) -> None:
         """Wait before a retry, but no longer than the run lasts."""
@@ -107,27 +138,44 @@ class Witness:
 
     async def probe(self) -> Fault | None:
         """Make a tiny request. Returns its fault if that shows the provider to be down."""
-        sampling = {k: v for k, v in self.policy.sampling.items() if "tokens" not in k}
-        policy = dataclasses.replace(self.policy, sampling=sampling, max_tokens=16)
-        shaper = self.protocol.shaper(self.endpoint.model, policy)
-        request = Request.from_chat({"messages": [{"role": "user", "content": PROBE}]})
+        try:
+            await self.ask_briefly(Request({"messages": [{"role": "user", "content": PROBE}]}))
+        except Fault as fault:
+            # A gateway may answer 404 for as long as it has no server behind it.
+            down = fault.passing or fault.kind in ("not_found", "unknown_model")
+            return fault if down else None
+        return None
+
+    async def ask_briefly(self, request: Request, on_logprobs: OnLogprobs | None = None) -> Reply:
+        """The start of a reply that belongs to no row, with no retry. Raises Fault."""
+        sampling = {k: v for k, v in self.settings.sampling.items() if "tokens" not in k}
+        settings = dataclasses.replace(self.settings, sampling=sampling, max_tokens=16)
+        shaper = Shaper(self.protocol, self.endpoint.model, settings)
         while True:
-            out = shaper.outgoing(request, "", Kept(), False)
+            out = shaper.outgoing(request, "", KeptReplies(), on_logprobs is not None)
             try:
-                decoder = self.protocol.decoder(None, out.body)
-                await self.send(out, Exchange(call_index=0), decoder, lambda: None)
+                decoder = self.protocol.decoder(on_logprobs, out.body)
+                reply = await self.send(out, Exchange(call_index=0), decoder, lambda: None)
             except Fault as fault:
                 if not shaper.adapt(out.body, fault):
-                    # A gateway may answer 404 for as long as it has no server behind it.
-                    down = fault.passing or fault.kind in ("not_found", "unknown_model")
-                    return fault if down else None
+                    raise
             else:
-                return None
+                if self.count_overhead:
+                    await self.count_overhead(reply.usage)
+                return reply
 
     async def send(
-        self, out: Outgoing, exchange: Exchange, decoder: Decoder, heard: Callable[[], None]
+        self,
+        out: Outgoing,
+        exchange: Exchange,
+        decoder: Decoder,
+        heard: Callable[[], None],
+        patient: bool = False,
     ) -> Reply:
-        """Make one request. `heard` is called whenever output arrives. Raises Fault."""
+        """Make one request. `heard` is called whenever output arrives. Raises Fault.
+
+        A `patient` one waits through any silence.
+        """
         import aiohttp
 
         data = msgspec.json.encode(out.body)
@@ -137,9 +185,12 @@ class Witness:
             payload = io.BytesIO(data) if len(data) > 2**20 else data
             pool = self._pool()
             # The headers go on the request: aiohttp shows a session's own to a proxy.
-            headers = out.headers | self._headers if out.headers else self._headers
+            headers = self._headers
+            if out.headers:
+                ours = {name.lower() for name in headers}
+                headers = {k: v for k, v in out.headers.items() if k.lower() not in ours} | headers
             async with (
-                self._idle_limit() as alive,
+                self._idle_limit(patient) as alive,
                 pool.post(
                     self.endpoint.url, data=payload, headers=headers, allow_redirects=False
                 ) as response,
@@ -153,7 +204,7 @@ class Witness:
         except (aiohttp.ClientError, TimeoutError) as error:
             # Only the usage can be missing after the finish reason. The reply is paid for.
             if not decoder.finished:
-                silence = Fault("silent", f"nothing came for {self.policy.idle_timeout:g} s")
+                silence = Fault("silent", f"nothing came for {self.settings.idle_timeout:g} s")
                 lost = isinstance(error, aiohttp.ClientError)
                 fault = network.fault_of(error, self.endpoint.shown) if lost else silence
                 raise self._routed(fault) from None
@@ -167,7 +218,7 @@ class Witness:
         return fault
 
     @contextlib.asynccontextmanager
-    async def _idle_limit(self) -> AsyncIterator[Callable[[], None]]:
+    async def _idle_limit(self, patient: bool) -> AsyncIterator[Callable[[], None]]:
         """Raise TimeoutError after a silence, on a clock that a suspended process does not run."""
         loop, last = asyncio.get_running_loop(), clock.now()
         timer: asyncio.TimerHandle | None
@@ -178,13 +229,14 @@ class Witness:
 
         def check() -> None:
             nonlocal timer
-            if (left := last + self.policy.idle_timeout - clock.now()) > 0:
+            if (left := last + self.settings.idle_timeout - clock.now()) > 0:
                 timer = loop.call_later(left, check)
             else:
                 limit.reschedule(0)
 
         # A whole reply is silent until it is finished, so only a stream can be called idle.
-        timer = loop.call_later(self.policy.idle_timeout, check) if self.policy.stream else None
+        limited = self.settings.stream and not patient
+        timer = loop.call_later(self.settings.idle_timeout, check) if limited else None
         try:
             async with asyncio.timeout(None) as limit:
                 yield alive

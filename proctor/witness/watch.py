@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from fnmatch import fnmatchcase
-from typing import Protocol
 
 from proctor.core import clock
 from proctor.core.errors import ProviderError
@@ -17,25 +16,8 @@ LONGEST_PAUSE = 15.0
 _PROBE_SECONDS = 30.0
 
 
-class Watcher(Protocol):
-    """A Watch, which may be in another process."""
-
-    async def answered(self, served: str, live: bool) -> str:
-        """Note a row's reply that names this model. Returns a complaint if it is another one."""
-
-    async def wait_out(self, kind: str, message: str, wait: float, sure: bool) -> bool:
-        """Wait until the provider is back. False if it is not down, or has never been up.
-
-        Unless the caller is `sure`, a probe first tells an outage from one row's own trouble.
-        Raises ProviderError once `--outage-wait` has passed.
-        """
-
-    async def failed_first(self, kind: str, message: str) -> bool:
-        """Note a row that failed with no reply. True if enough have failed alike, and no other."""
-
-
 class Watch:
-    """Implements Watcher. `probe` makes a tiny request, and `show` says what the run waits for."""
+    """One for each model. `probe` makes a tiny request, and `show` says what the run waits for."""
 
     def __init__(
         self,
@@ -50,6 +32,8 @@ class Watch:
         self.first_served = ""
         """The model that the run's first reply named."""
         self.has_been_up = False
+        self.peers = [self]
+        """The watches of all models at this address."""
         self.outages: list[float] = []
         """How many seconds each one lasted that the run has waited out."""
         self._causes: list[str] | None = []
@@ -57,6 +41,7 @@ class Watch:
         self._not_before = 0.0
 
     async def answered(self, served: str, live: bool) -> str:
+        """Note a row's reply that names this model. Returns a complaint if it is another one."""
         if live:
             self.has_been_up, self._causes = True, None
         # A router may serve one model from several hosts.
@@ -71,6 +56,7 @@ class Watch:
         )
 
     async def failed_first(self, kind: str, message: str) -> bool:
+        """Note a row that failed with no reply. True if enough have failed alike, and no other."""
         if self._causes is None:
             return False
         # Messages that are alike still differ in their counts and request ids.
@@ -78,6 +64,15 @@ class Watch:
         return self._causes[-ROWS_ALIKE:] == [self._causes[-1]] * ROWS_ALIKE
 
     async def wait_out(self, kind: str, message: str, wait: float, sure: bool) -> bool:
+        """Wait until the provider is back. False if it is not down, or has never been up.
+
+        Unless the caller is `sure`, a probe first tells an outage from one row's own trouble.
+        Raises ProviderError once `--outage-wait` has passed.
+        """
+        if kind == "unreachable":
+            # The address is right if another model, or the judge, has answered at it.
+            self.has_been_up = any(peer.has_been_up for peer in self.peers)
+        self.has_been_up |= kind == "rate_limited" and wait > 0
         if not (self.has_been_up and self._outage_wait):
             return False
         if sure:

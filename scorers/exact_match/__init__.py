@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from proctor.api.scorer import Scorer, Submission, Verdict, references_of
-from proctor.core.errors import ScorerError
-from proctor.core.task import Task
+from proctor import Scorer, ScorerError, Submission, Task, Verdict
 
 from ..replies import brief, confidence, own_turn
 from .choice import read_choice
 from .open_text import compare_text
 from .several import letters_in, read_several
-from .text import Choices, flatten
+from .text import OptionTexts, flatten
 
 _LETTER = re.compile(r"\s*\(?([A-Za-z])[.)]?\s*")
 _NAMES_OPTIONS = re.compile(r"\s*(?:\([A-Z]\)|[A-Z](?:, ?[A-Z])*)\s*")
@@ -20,7 +18,7 @@ _NAMES_OPTIONS = re.compile(r"\s*(?:\([A-Z]\)|[A-Z](?:, ?[A-Z])*)\s*")
 
 class ExactMatch(Scorer):
     name = "exact_match"
-    version = "2"
+    version = "3"
     needs_reference = True
 
     def refuses(self, task: Task) -> str | None:
@@ -29,8 +27,8 @@ class ExactMatch(Scorer):
         if not task.reference.strip():
             return "The reference answer is empty. Fill it in, or leave the row out."
         try:
-            for reference in references_of(task) if task.options else ():
-                _right_letters(reference, Choices(task.options))
+            for reference in task.references if task.options else ():
+                _right_letters(reference, OptionTexts(task.options))
         except ScorerError as error:
             return str(error)
         return None
@@ -40,7 +38,7 @@ class ExactMatch(Scorer):
         lettered = reference is None or _NAMES_OPTIONS.fullmatch(reference)
         options = submission.options or (_listed(submission.question) if lettered else ())
         if options:
-            verdict = _choice(text, submission, Choices(options, submission.question))
+            verdict = _choice(text, submission, OptionTexts(options, submission.question))
         else:
             verdict = compare_text(text, submission)
             if (
@@ -49,7 +47,7 @@ class ExactMatch(Scorer):
                 and all(map(_LETTER.fullmatch, submission.references))
             ):
                 # The choices may be in a picture, or in a question that was not given.
-                chosen = _choice(text, submission, Choices(()))
+                chosen = _choice(text, submission, OptionTexts(()))
                 verdict = chosen if chosen.predicted else verdict
         return replace(verdict, details={"confidence": confidence(text)})
 
@@ -57,19 +55,19 @@ class ExactMatch(Scorer):
 def _listed(question: str) -> Sequence[str]:
     if not re.search(r"\bB[.)]", question):
         return ()
-    from proctor.data.values import listed_choices
+    from proctor.toolkit import listed_choices
 
     return listed_choices(question)
 
 
-def _choice(text: str, submission: Submission, choices: Choices) -> Verdict:
+def _choice(text: str, submission: Submission, choices: OptionTexts) -> Verdict:
     right = [_right_letters(reference, choices) for reference in submission.references]
     several = read_several(text, choices) if any("," in letters for letters in right) else None
     letters, method, reason = several or read_choice(text, choices)
     return Verdict(letters in right if right else None, letters, method, reason)
 
 
-def _right_letters(reference: str, choices: Choices) -> str:
+def _right_letters(reference: str, choices: OptionTexts) -> str:
     """The letter that a reference means, or the letters with commas between them."""
     label = _LETTER.fullmatch(reference)
     if label and label[1] in choices.letters:

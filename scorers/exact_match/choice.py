@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from ..replies import answer_field, is_error_body
 from .letters import NEGATIVE, Reading, by_text, chosen, read_letter, read_statement, several
-from .text import Choices, flatten
-from .wording import read_wording
+from .text import OptionTexts, flatten
+from .wording import CONCLUDING, read_wording
 
 _MAX_CUES = 40
 _NOTHING = Reading(None, "no_answer", "the reply commits to no option")
@@ -24,13 +24,10 @@ _CUES = {
     "box": ["⟦"],
     # Whatever follows one of these is the answer.
     "line": [
-        r"(?:answers?|respuesta|réponse|antwort|resposta|risposta|ответ)"
-        r"(?: \w+)?[\"\]】 ]{0,2}[:=]",
-        r"<(?:answer|final|final_answer|solution)>|answer[\]】]|answer ?(?:→|->|—)",
+        r"answers?(?: \w+)?[\"\]】 ]{0,2}[:=]|<(?:answer|solution)>|answer ?(?:→|->|—)",
         r"(?<![^\n#]) ?(?:final )?answer(?= *\n| +-)",
         r"(?:final|correct|best|selected|my) (?:option|choice)s? ?:",
-        r"答案[】\]]?\s*(?:应该|应)?[是为:选]*|选(?=\s*\(?(?-i:[A-Z]))|选择",
-        r"选项[是为]|答え?[は:]|正解は|정답[은:]|选项(?=\(?(?-i:[A-Z])\)?是?正确)",
+        r"答案选?|选(?=\s*\(?(?-i:[A-Z]))|选择|选项[是为]|选项(?=\(?(?-i:[A-Z])\)?是?正确)",
     ],
     "prose": [
         r"(?:answers?|option that|choice that"
@@ -38,7 +35,6 @@ _CUES = {
         r"(?: \w+)? (?:answers?|options?|choices?|selection|letter|statement|response|match|value"
         r"|one))\b[^.:\n⟦]{0,70}?\b(?:is|are|be|was|remains|becomes)\b",
         r"answer (?:to|with)(?: the option)?:?(?= \(?(?-i:[A-Z])\b)",
-        r"(?:respuesta|réponse|antwort|resposta|risposta)(?: \w+)? (?:es|est|ist|é|è)\b",
     ],
     "verb": [
         r"(?:choose|chose|select(?:ed)?|pick|go(?:ing)? with|opt for|settle on|left with)\b",
@@ -93,7 +89,7 @@ _ENDS = re.compile(r"(?:[.!?。⟧]\W{0,3}|\b[A-Z]\)?)$|^\W*(?:Therefore|Thus|He
 _APPROVED = re.compile(r"(?<!not )(?<!n't )\b(?:correct|true)\b|[✓✔✅]", re.IGNORECASE)
 
 
-def read_choice(text: str, choices: Choices) -> Reading:
+def read_choice(text: str, choices: OptionTexts) -> Reading:
     """`text` is the visible part of a reply."""
     start = max(text.rfind("\nAnswer"), text.rfind("\n**Answer"), -1) + 1
     if (plain := _PLAIN_ENDING.fullmatch(text, start)) and plain[1] in choices.letters:
@@ -118,13 +114,17 @@ def read_choice(text: str, choices: Choices) -> Reading:
     # Text that breaks off has not concluded, whatever it last mentions.
     labelled = _LINE_LABEL.match(last)
     finished = len(rest) < 250 or bool(labelled or _ENDS.search(last) or choices.named_by(last))
-    found = _standing_out(rest, choices, finished=finished)
+    found = None
+    if finished and "\n" in rest and CONCLUDING.match(last):
+        found = _standing_out(last, choices) or read_wording(last, choices, finished=True)
+    if not (found and found.letter):
+        found = _standing_out(rest, choices, finished=finished)
     if found is None and not labelled:
         found = read_wording(rest, choices, finished=finished)
     return found or _NOTHING
 
 
-def _statements(flat: str, choices: Choices) -> Iterator[tuple[int, Reading | None]]:
+def _statements(flat: str, choices: OptionTexts) -> Iterator[tuple[int, Reading | None]]:
     """Where each statement of an answer stands and what it says, from the last to the first."""
     conditional = []
     for cue in itertools.islice(_cues_from_the_end(flat), _MAX_CUES):
@@ -170,7 +170,7 @@ def _cues_from_the_end(flat: str) -> Iterator[re.Match[str]]:
         end = start
 
 
-def _box(before: str, content: str, choices: Choices) -> Reading | None:
+def _box(before: str, content: str, choices: OptionTexts) -> Reading | None:
     inside = content.partition("⟧")[0]
     reading = read_letter(inside, choices, "box") or read_letter(
         inside.rpartition("=")[2], choices, "box"
@@ -189,7 +189,7 @@ def _box(before: str, content: str, choices: Choices) -> Reading | None:
     return reading
 
 
-def _line(following: str, content: str, choices: Choices) -> Reading | None:
+def _line(following: str, content: str, choices: OptionTexts) -> Reading | None:
     same_line, _, below = following.partition("\n")
     labels = [_LINE_LABEL.match(line) for line in below.lstrip().split("\n", 2)[:2]]
     if not same_line.strip(" :") and len({one[1] or one[2] for one in labels if one}) == 2:
@@ -197,13 +197,13 @@ def _line(following: str, content: str, choices: Choices) -> Reading | None:
     return read_statement(content, choices, "answer_line")
 
 
-def _instead(content: str, choices: Choices) -> Reading | None:
+def _instead(content: str, choices: OptionTexts) -> Reading | None:
     """ "The answer is not B but C"."""
     parts = re.split(r"\bbut(?: rather)? |[,;.] (?i:it is|it's) ", content, maxsplit=1)
     return read_letter(parts[1], choices, "statement") if parts[1:] else None
 
 
-def _praised(before: str, earlier: str, choices: Choices) -> Reading | None:
+def _praised(before: str, earlier: str, choices: OptionTexts) -> Reading | None:
     """ "Option B is correct"."""
     subject = _SUBJECT.search(before)
     if subject is None or re.search(r"(?i)\b(?:none|neither) of\b[^;]{0,40}$", before):
@@ -219,7 +219,7 @@ def _praised(before: str, earlier: str, choices: Choices) -> Reading | None:
     return chosen(letter, "statement") if letter in choices.letters else None
 
 
-def _amended(after: str, choices: Choices) -> Reading | None:
+def _amended(after: str, choices: OptionTexts) -> Reading | None:
     """What a reply settles on if it takes its last statement back without making another."""
     doubt = re.search(
         r"\b(?:wait|hmm,? no|scratch that|on second thought"
@@ -236,7 +236,7 @@ def _amended(after: str, choices: Choices) -> Reading | None:
 
 
 def _standing_out(
-    flat: str, choices: Choices, skip: int = 0, *, finished: bool = True
+    flat: str, choices: OptionTexts, skip: int = 0, *, finished: bool = True
 ) -> Reading | None:
     """A label on a line of its own, or one that a closing sentence points at."""
     flat = flat.split("\n", skip)[-1] if "\n" in flat or not skip else ""
@@ -264,7 +264,7 @@ def _standing_out(
     return read_letter(label[0], choices, "label") if label else None
 
 
-def _opening(line: str, choices: Choices) -> Reading | None:
+def _opening(line: str, choices: OptionTexts) -> Reading | None:
     """A reply of one line that starts with its choice."""
     bare = re.match(
         r"(?:(?i:option) )?[A-Z],? +(?:is|has|and \w\w|does|shows|looks|would|could)", line
@@ -272,7 +272,9 @@ def _opening(line: str, choices: Choices) -> Reading | None:
     return None if bare or len(line) > 2000 else read_letter(line, choices, "label")
 
 
-def _chosen_line(flat: str, labels: list[re.Match[str]], choices: Choices) -> re.Match[str] | None:
+def _chosen_line(
+    flat: str, labels: list[re.Match[str]], choices: OptionTexts
+) -> re.Match[str] | None:
     """The one labelled line that is a choice, rather than an item in a list of the options."""
     letters = [label[1] or label[2] for label in labels]
     if not labels:

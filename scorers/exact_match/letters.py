@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ..replies import conclusion
-from .text import Choices
+from .text import OptionTexts
 
 
 class Reading(NamedTuple):
@@ -50,7 +50,7 @@ NEGATIVE = re.compile(
 _MENTION = re.compile(r"\b(?i:option|choice) \(?([A-Z])\b|(?<!\w)\(([A-Z])\)")
 
 
-def read_letter(content: str, choices: Choices, method: str) -> Reading | None:
+def read_letter(content: str, choices: OptionTexts, method: str) -> Reading | None:
     """The option with which the text begins, by its letter or by its whole text."""
     whole = content.strip()
     start = _LEAD.match(whole)
@@ -87,7 +87,7 @@ def read_letter(content: str, choices: Choices, method: str) -> Reading | None:
     return None
 
 
-def read_statement(content: str, choices: Choices, method: str) -> Reading | None:
+def read_statement(content: str, choices: OptionTexts, method: str) -> Reading | None:
     """As `read_letter`, for text that is known to be the answer, however it is worded."""
     if reading := read_letter(content, choices, method):
         return reading
@@ -120,7 +120,7 @@ def several() -> Reading:
 
 
 def _is_letter(
-    label: re.Match[str], rest: str, alone: bool, choices: Choices, *, stated: bool
+    label: re.Match[str], rest: str, alone: bool, choices: OptionTexts, *, stated: bool
 ) -> bool:
     letter, marked = label["letter"], label["named"] or label["close"]
     if letter.islower():
@@ -141,8 +141,9 @@ def _is_letter(
     return True
 
 
-def _another(rest: str, letter: str, choices: Choices) -> bool:
-    other = _ANOTHER.match(rest)
+def _another(rest: str, letter: str, choices: OptionTexts) -> bool:
+    other = _ANOTHER.match(re.sub(r"^ ?(?=\([A-Z]\)\W*(?:$|\())", ",", rest))
+    rest = other.string if other else rest
     if not other or other[1] == letter or other[1] not in choices.letters:
         return False
     joined = re.search(r"[,/&+、和或]|\b(?:and|or)\b", rest[: other.start(1)])
@@ -154,7 +155,7 @@ def _another(rest: str, letter: str, choices: Choices) -> bool:
     return bool(joined and (ends or listed or hedged)) or bool(re.fullmatch(r"(?: [A-Z])+", rest))
 
 
-def _later(rest: str, label: re.Match[str], choices: Choices) -> bool:
+def _later(rest: str, label: re.Match[str], choices: OptionTexts) -> bool:
     """Whether another option follows this one's text, as in "(A) red or (C) blue"."""
     return any(
         (a or b) != label["letter"] and choices.opens(rest[found.end() :], a or b)

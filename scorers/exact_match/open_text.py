@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from proctor.api.scorer import Submission, Verdict
+from proctor import Submission, Verdict
 
-from ..replies import Final, brief, final_answer, reference_answer, yes_or_no
+from ..replies import FinalAnswer, brief, final_answer, reference_answer, yes_or_no
 from .text import normalised
 
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
@@ -32,7 +32,7 @@ def compare_text(text: str, submission: Submission) -> Verdict:
     return Verdict(False, answer[:_SHOWN], "text", f"{brief(answer)!r} is not the reference")
 
 
-def _forms(found: Final, question: str, *, numeric: bool) -> Iterator[str]:
+def _forms(found: FinalAnswer, question: str, *, numeric: bool) -> Iterator[str]:
     """The answer, and what it comes to without the words around a number, a yes or a no."""
     yield found.text
     if found.source == "statement":

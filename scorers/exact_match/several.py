@@ -4,7 +4,7 @@ import re
 
 from ..replies import final_answer
 from .letters import Reading
-from .text import Choices, flatten
+from .text import OptionTexts, flatten
 
 _BETWEEN = re.compile(r"\s*(?:,\s*and\b|[,;&+/、\n]|\band\b|和)\s*")
 _LEAD = re.compile(r"^(?:[\s\[\]{}⟦\"'•-]|(?i:both|options?|choices?)\b)+")
@@ -16,9 +16,9 @@ _PRAISED = re.compile(
 )
 
 
-def letters_in(text: str, choices: Choices) -> str | None:
+def letters_in(text: str, choices: OptionTexts) -> str | None:
     """ "A,C" for a text that is only a list of options, by their letters or their texts."""
-    text = text.strip(" .")
+    text = re.sub(r"(?<=[A-Z]\)) ?(?=\([A-Z]\))", ",", text.strip(" ."))
     if re.search(r"\b(?:or|not|maybe)\b", text) and not choices.within(text):
         return None
     if re.fullmatch(r"[A-Z](?: ?[A-Z])+", text) and not choices.named_by(text):
@@ -40,7 +40,7 @@ def letters_in(text: str, choices: Choices) -> str | None:
     return ",".join(sorted(set(found))) if usable else None
 
 
-def read_several(text: str, choices: Choices) -> Reading | None:
+def read_several(text: str, choices: OptionTexts) -> Reading | None:
     """`text` is the visible part of a reply. None if it lists no options."""
     final, flat = final_answer(text), flatten(text).strip()
     if final and final.source != "closing":

@@ -13,7 +13,8 @@ _WRAPPER = re.compile(
 )
 _BOLD_LABEL = re.compile(r"\*\*\(?([A-Z])(?:[.):]|(?=\*\*))")
 _MARKUP = re.compile(
-    r"\\[()\[\]]|</?(?:b|i|em|strong|u|p|br|code)>|[*`${}]+|(?<![^\W_])_+|_+(?![^\W_])"
+    r"\\[()\[\]]|</?(?:b|i|em|strong|u|p|br|code)>|(?m:(?<=[A-Z)])(?: ?</?\w\w+>)+$)"
+    r"|[*`${}]+|(?<![^\W_])_+|_+(?![^\W_])"
 )
 _SPACING = re.compile(r"\\[,;:! ]|\\q?quad\b|[\t~]")
 _QUOTES = str.maketrans("‘’“”−–", "''\"\"--")
@@ -69,7 +70,7 @@ def _amount(text: str) -> str:
     return number.rstrip("0").rstrip(".") or "0" if "." in number else number
 
 
-class Choices:
+class OptionTexts:
     """A row's options. Their texts are prepared only if a reply needs them."""
 
     def __init__(self, options: Sequence[str], question: str = "") -> None:

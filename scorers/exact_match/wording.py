@@ -4,10 +4,10 @@ import re
 
 from ..replies import conclusion, stems
 from .letters import NEGATIVE, Reading, by_text, chosen
-from .text import Choices
+from .text import OptionTexts
 
 _SENTENCE = re.compile(r"(?<=[\w)%°\"'⟧][.!?])(?<!^[A-Z]\.)\s+(?=[A-Z(])|\n+|(?<=。)")
-_CONCLUDING = re.compile(r"\W*(?:therefore|thus|hence|so|in conclusion|overall|所以|因此)", re.I)
+CONCLUDING = re.compile(r"\W*(?:therefore|thus|hence|so|in conclusion|overall|所以|因此)", re.I)
 _COURTESY = re.compile(r"(?i)\W*(?:i hope|(?:please )?let me know|is there any|do you have)|\W*$")
 _CONDITION = re.compile(
     r"(?i)^(?:\W*(?:therefore|thus|hence|so)\b,? )?"
@@ -25,7 +25,7 @@ _UNSURE = re.compile(
 _TRAILING_LABEL = re.compile(r"(?<![\w)])\((?:option )?([A-Z])\)")
 
 
-def read_wording(flat: str, choices: Choices, *, finished: bool) -> Reading | None:
+def read_wording(flat: str, choices: OptionTexts, *, finished: bool) -> Reading | None:
     """A reply gives its answer in its last sentence, or else in its first."""
     parts = _SENTENCE.split(flat if len(flat) < 2400 else f"{flat[:1200]}\n{flat[-1200:]}")
     sentences = [part.strip() for part in parts if not _COURTESY.match(part)]
@@ -36,7 +36,7 @@ def read_wording(flat: str, choices: Choices, *, finished: bool) -> Reading | No
     # The first sentence of working only restates the question.
     works = re.search(r"[=:]\s*$|^(?:To|We|Let|First)\b", first) or "=" in flat
     opening = [] if works else [first]
-    for sentence in closing if _CONCLUDING.match(last) else (*opening, *closing):
+    for sentence in closing if CONCLUDING.match(last) else (*opening, *closing):
         if reading := _in_sentence(sentence, choices, restates=sentence is not last):
             return reading
     if named := choices.named_by(last) or choices.named_by(re.split(r"[,.;!] ", first)[0]):
@@ -44,7 +44,7 @@ def read_wording(flat: str, choices: Choices, *, finished: bool) -> Reading | No
     return None
 
 
-def _in_sentence(sentence: str, choices: Choices, *, restates: bool) -> Reading | None:
+def _in_sentence(sentence: str, choices: OptionTexts, *, restates: bool) -> Reading | None:
     if named := choices.named_by(sentence):
         return by_text(named)
     if choices.yes_and_no:
@@ -76,7 +76,7 @@ def _in_sentence(sentence: str, choices: Choices, *, restates: bool) -> Reading 
     return None
 
 
-def _yes_or_no(sentence: str, choices: Choices) -> Reading | None:
+def _yes_or_no(sentence: str, choices: OptionTexts) -> Reading | None:
     """A claim that repeats the question says yes, and one that denies it says no."""
     yes, no = choices.yes_and_no or ("", "")
     if plain := re.search(r"(?i)(?:^|[,:] )\W*(yes|no)\s*(?:[,.!]|$)", sentence):

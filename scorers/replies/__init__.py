@@ -5,27 +5,9 @@ a JSON field (`fields`), a box (`boxed`), a statement or a closing sentence. `co
 value out of a sentence or of working. None of them sees the reference, so none can fish for it.
 """
 
+from . import numbers
 from .boxed import boxes
 from .conclusion import conclusion, shows_working, yes_or_no
 from .fields import answer_field
-from .final import Final, final_answer, reference_answer
+from .final import FinalAnswer, final_answer, reference_answer
 from .text import WINDOW, brief, confidence, is_error_body, own_turn, spoken, stems, visible
-
-__all__ = [
-    "WINDOW",
-    "Final",
-    "answer_field",
-    "boxes",
-    "brief",
-    "conclusion",
-    "confidence",
-    "final_answer",
-    "is_error_body",
-    "own_turn",
-    "reference_answer",
-    "shows_working",
-    "spoken",
-    "stems",
-    "visible",
-    "yes_or_no",
-]

@@ -9,7 +9,7 @@ from .fields import answer_field
 from .text import SENTENCE_END, is_error_body, stems
 
 _STATED = re.compile(
-    r"<answer>|答案[是为：:]*|^(?:####|A:)(?=.*\Z)|\banswers?[*_ ]{0,4}(?:[:：=]|\n"
+    r"<answer>|答案|(?:^A:|^####|(?<= )####)(?=.*\Z)|\banswers?[*_ ]{0,4}(?:[:：=]|\n"
     r"|(?:(?:to|for) [^\n.:]{1,40}? )?(?:is|are|(?:should|must|will|would) be)\b:?)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -48,11 +48,16 @@ _FIGURE = r"-?\$?\d[\d,./]*%?"
 _FINISHED = re.compile(
     rf"(?:[.$)\]*!∎。]|(?:\b(?:is|are):? |: |\.\n\n){_FIGURE}|:\s*(?:\n *(?:[-*•]|\d+\.) .*)+)\s*\Z"
 )
+# A value on a line of its own, bare or after a label in a script that has no marker of ours.
+_ALONE = re.compile(
+    r"(?:[.。!]\s*\n\**(-?\d[\d,./]*%?|\$[^$=\n]+\$|\\\([^=\n]+\\\))\**"
+    r"|\n[^\x00-\x7f][^\n\d:：]{0,20}[:：] *(\d[\d,./]*))\s*\Z"
+)
 _DENIES = re.compile(r"\b(?:if|not)\b|n't", re.IGNORECASE)
 _VERB = re.compile(r"\b(?:is|are|equals|be|get|obtain|have|that)\b:?|:(?=\s)")
 
 
-class Final(NamedTuple):
+class FinalAnswer(NamedTuple):
     text: str
     source: Literal["field", "box", "statement", "closing"]
     sentence: str = ""
@@ -61,13 +66,15 @@ class Final(NamedTuple):
     """What the sentence goes on to say after a box, such as "for any real c"."""
     whole: str = ""
     """What the answer is if `text` is only a part of it: all the boxes, or the whole line."""
+    written: str = ""
+    """All that follows a statement's marker, character for character."""
 
     def value(self, question: str = "") -> str:
         """The value alone, if the answer is a sentence or working that ends in one."""
         return conclusion(self.sentence or self.text, question)
 
 
-def final_answer(text: str, question: str = "") -> Final | None:
+def final_answer(text: str, question: str = "") -> FinalAnswer | None:
     """The answer that a reply ends on, if any. `text` is what `own_turn` leaves of the reply."""
     field = answer_field(text)
     if field is None:
@@ -76,7 +83,7 @@ def final_answer(text: str, question: str = "") -> Final | None:
     if later := _marked(after):
         return later
     listed = value[1:-1] if value.startswith("[") and value.endswith("]") else ""
-    found = _marked(value) or Final(value, "field", whole=listed)
+    found = _marked(value) or FinalAnswer(value, "field", whole=listed)
     return found._replace(source="field") if value else None
 
 
@@ -89,17 +96,19 @@ def reference_answer(reference: str) -> str:
     return f"{boxed.answer} {boxed.condition}".strip() if boxed else reference
 
 
-def _marked(text: str) -> Final | None:
+def _marked(text: str) -> FinalAnswer | None:
     """The last box, or the last statement if there is no box or the statement overrules it."""
     found = boxes(text)
     stated = _stated(text[found[-1].end :] if found else text, overruling=bool(found))
     if stated and (not found or _WORTH_MORE_THAN_A_BOX.match(stated.text)):
         return stated
     boxed = boxed_answer(text, found) if found else None
-    return boxed and Final(boxed.answer, "box", condition=boxed.condition, whole=boxed.every_box)
+    return boxed and FinalAnswer(
+        boxed.answer, "box", condition=boxed.condition, whole=boxed.every_box
+    )
 
 
-def _stated(text: str, *, overruling: bool) -> Final | None:
+def _stated(text: str, *, overruling: bool) -> FinalAnswer | None:
     """What follows the last "the answer is". After a box, only "the final answer is" counts."""
     for cue in reversed(list(_STATED.finditer(text))[-20:]):
         before = text[max(0, cue.start() - 80) : cue.start()]
@@ -111,12 +120,16 @@ def _stated(text: str, *, overruling: bool) -> Final | None:
         if _STATED.search(" " + rest[:30]) or _ABOUT_THE_ANSWER.match(rest):
             continue
         if display := _DISPLAY.match(rest):
-            return Final((display[1] or display[2]).strip(), "statement")
+            return FinalAnswer((display[1] or display[2]).strip(), "statement")
         if re.search(r"\\text\w*\s*\{[^{}]*$", before):  # The cue is part of a formula.
             rest = re.sub(r"^([^{}]*)\}", r"\1", rest).partition("\\]")[0].strip()
         line = _flowing(rest).partition("\n")[0].partition("</answer>")[0].strip(" \t*")
         if answer := SENTENCE_END.split(line, maxsplit=1)[0].strip(" \t*."):
-            return Final(answer, "statement", whole=line.rstrip("*."))
+            written = (
+                text[cue.end() : cue.end() + 5000].removeprefix("**").partition("</answer>")[0]
+            )
+            answer = re.sub(r"^([^<]+?)\s*(?:</\w+>\s*)+$", r"\1", answer)
+            return FinalAnswer(answer, "statement", whole=line.rstrip("*."), written=written)
     return None
 
 
@@ -133,7 +146,7 @@ def _flowing(text: str) -> str:
     return re.sub(r"(?:(?<=:)|(?<=\bis)|(?<=\bare)) ?\n\s{0,9}", " ", text)
 
 
-def _closing(text: str, question: str) -> Final | None:
+def _closing(text: str, question: str) -> FinalAnswer | None:
     """A last sentence that sums up, or a whole reply that is only an answer."""
     if is_error_body(text) or "\\boxed" in text:
         return None
@@ -143,7 +156,9 @@ def _closing(text: str, question: str) -> Final | None:
     if not sentences:
         return None
     if len(text) < 3000 and yes_or_no(sentences[0]) and not re.search(r"\d", text[:40]):
-        return Final(sentences[0], "closing")
+        return FinalAnswer(sentences[0], "closing")
+    if lines[1:] and (alone := _ALONE.search("\n".join(lines[-3:])[-300:])):
+        return FinalAnswer(alone[1] or alone[2], "closing")
     finished = bool(_FINISHED.search(text[-300:]) or _FINISHED.search(lines[-1]))
     closing = _last_with_an_answer(sentences, finished, question)
     if closing is None or not (len(sentences) == 1 or _CONCLUDES.search(closing.sentence)):
@@ -151,7 +166,7 @@ def _closing(text: str, question: str) -> Final | None:
     return closing
 
 
-def _last_with_an_answer(sentences: list[str], finished: bool, question: str) -> Final | None:
+def _last_with_an_answer(sentences: list[str], finished: bool, question: str) -> FinalAnswer | None:
     """Remarks with no figure in them may follow the sentence that gives the answer."""
     alone = len(sentences) == 1
     for sentence in sentences[:-4:-1]:
@@ -159,13 +174,13 @@ def _last_with_an_answer(sentences: list[str], finished: bool, question: str) ->
             return None
         answer = _summed_up(sentence, alone, finished, question)
         if re.search(r"[\d$\\]", sentence) or (answer and (alone or _CONNECTIVE.match(sentence))):
-            return Final(answer, "closing", sentence, whole=sentence) if answer else None
+            return FinalAnswer(answer, "closing", sentence, whole=sentence) if answer else None
         if _DENIES.search(sentence):
             return None
     return None
 
 
-def _echo(sentences: list[str], question: str) -> Final | None:
+def _echo(sentences: list[str], question: str) -> FinalAnswer | None:
     """An opening sentence that answers in the question's words, and is then only explained."""
     asked = set(stems(re.split(r"[.\n] ?(?=[A-Z])", question.partition("?")[0])[-1]))
     if len(asked) < 2 or any(_TENTATIVE.search(one) or "=" in one for one in sentences[1:]):
@@ -174,7 +189,7 @@ def _echo(sentences: list[str], question: str) -> Final | None:
         echoes = len(asked.intersection(stems(sentence))) >= 0.75 * len(asked)
         value = conclusion(sentence, question) if echoes else ""
         if value and value not in question and not _TENTATIVE.search(sentence):
-            return Final(value, "closing", sentence)
+            return FinalAnswer(value, "closing", sentence)
     return None
 
 

@@ -4,14 +4,15 @@ Each scan is linear in the reply, which may be megabytes of anything.
 """
 
 import re
+from functools import lru_cache
 
-from proctor.core.reasoning import OPENING, split_reasoning
+from proctor.toolkit import strip_reasoning
 
 WINDOW = 20_000
 """How much of the end of a long reply is read closely."""
 
 SENTENCE_END = re.compile(
-    r"(?<![.\s])(?<!\bi\.e)(?<!\be\.g)\.(?:\s+(?=[A-Z(])|\s*$)|\n|</answer>|。"
+    r"(?<![.\s])(?<!\bi\.e)(?<!\be\.g)\.(?:\s+(?=[A-Z(])|\s*$)|\n|</(?:answer|final\w*)>|[。।]"
 )
 
 _END_OF_TURN = re.compile(r"<\|im_start\|>user|<\|(?:endoftext|eot_id)\|>|<EOS_TOKEN>")
@@ -23,6 +24,21 @@ _TOOL_CALL = re.compile(r"<(tool_call|function_calls?|tool_response|tool_result)
 _NOISE = re.compile(
     r"\x1b\[[0-9;?]{0,20}[A-Za-z]|<[|｜][^<>\n]{1,30}[|｜]>|</s>|<end_of_turn>|<eos>"
     r"|[\u200b-\u200f\u2060\ufeff\u00ad\r]"
+)
+# What models are trained to end on, such as <eoa>, [END] or [/ANSWER].
+_END_TAG = re.compile(r"(?i)[<\[]/?(?:eo[a-z]|end(?:[ _]\w{1,12}){0,2}|stop|done)[>\]]|\[/[a-z]+\]")
+_WORDS_FOR_ANSWER = (
+    "(?:end)?antwoo?rt|antwoord|(?:end)?ergebnis|réponse|respuesta|resposta|risposta|răspuns|svar"
+    "|vastaus|odpowiedź|odpověď|válasz|cevap|yanıt|jibu|jawaban|jawapan|sagot|đáp án|απάντηση|ответ"
+    "|відповідь|תשובה|الإجابة|الجواب|پاسخ|جواب|उत्तर|উত্তর|సమాధానం|பதில்"
+    "|คำตอบ|정답|답|答え?|解答|回答|正解"
+)
+_MARKER = re.compile(
+    rf"(?:(?<![a-z])(?=[^\W\d])(?:{_WORDS_FOR_ANSWER})(?: fina\w+| correc\w+)?[* ]{{0,3}}"
+    r"(?:[:：]|(?<= )(?:ist|lautet|est?|[éè]|adalah) :?|[は은는]:?)"
+    r"|[【\[](?:答案|(?:final )?answer)[】\]][:：]?|<final(?:_answer)?>"
+    r"|答案(?:应该?)?[是为為：:]+)",
+    re.IGNORECASE,
 )
 _ERROR_BODY = re.compile(
     r"""\s*(?:\[?\s*\{\s*["'](?:error|detail|object["']\s*:\s*["']error|type["']\s*:\s*["']error)"""
@@ -54,21 +70,25 @@ def visible(response: str) -> str:
     return _NOISE.sub("", _shortened(_without_asides(response).rstrip())).strip()
 
 
+@lru_cache(maxsize=1)  # A scorer may hand its reply on to another.
 def own_turn(response: str) -> str:
-    """As `visible`, but without what a model wrote after it should have stopped."""
+    """As `visible`, but only up to where the model should have stopped.
+
+    Each way to announce an answer, in any language, becomes "Answer:".
+    """
     text = _without_asides(response).strip()
     if end := _END_OF_TURN.search(text, 1):
         text = text[: end.start()]
     question = _NEXT_QUESTION.search(text)
     if question and _ANSWERED.search(text[max(0, question.start() - 600) : question.start()]):
         text = text[: question.start()]
-    return _NOISE.sub("", _shortened(text.rstrip())).strip()
+    text = _END_TAG.sub("", _NOISE.sub("", _shortened(text.rstrip())))
+    return _MARKER.sub(" Answer: ", text).strip()
 
 
 def _without_asides(text: str) -> str:
     if "<" in text or "[" in text or "◁" in text:
-        # No answer is read from a block that is never closed, wherever it opens.
-        return _without_tool_calls(OPENING.split(split_reasoning(text)[1], maxsplit=1)[0])
+        return _without_tool_calls(strip_reasoning(text))
     return text
 
 

@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from proctor.scorers.agentic_mme import official
-from proctor.scorers.agentic_mme.answers import matches, matches_gold
 
-from proctor.agentic_mme.rubric import Rubric
+from proctor.agentic_mme.rubric import TaskRubric
+from proctor.agentic_mme.scorer import official
+from proctor.agentic_mme.scorer.answers import matches, matches_gold
 
 # By gold answer: replies that mean it, then replies that do not.
 CASES = {
@@ -94,7 +94,7 @@ def test_the_questions_own_numbers_are_context_and_other_extras_leave_it_undecid
 )
 def test_the_final_checkpoints_match_type_applies(check, right, wrong):
     process = {"checkpoints": [{"id": "f", "axis": "V", "answer_check": check}]}
-    rubric = Rubric.parse(
+    rubric = TaskRubric.parse(
         {"golden_answer": {"value": "a long gold"}, "process_evaluation": process}
     )
     assert [matches_gold(rubric, reply).correct for reply in (right, wrong)] == [True, False]
@@ -138,14 +138,16 @@ def test_any_text_equals_itself_and_never_a_name_that_it_lacks(gold, reply):
     ],
 )
 def test_where_the_two_rule_sets_agree_and_differ(gold, reply, by_official, by_strict):
-    rubric = Rubric.parse({"golden_answer": gold})
+    rubric = TaskRubric.parse({"golden_answer": gold})
     assert official.matches_gold(rubric.golden_answer, reply) is by_official
     assert matches_gold(rubric, reply).correct is by_strict
 
 
 def test_agreement_with_the_labelled_cases(shared_data):
     lines = (shared_data / "agentic-mme-answers.jsonl").read_text().splitlines()
-    cases = [(Rubric.parse(case), case["model_answer"], case) for case in map(json.loads, lines)]
+    cases = [
+        (TaskRubric.parse(case), case["model_answer"], case) for case in map(json.loads, lines)
+    ]
     assert len(cases) == 45
     assert [
         c for r, a, c in cases if official.matches_gold(r.golden_answer, a) != c["official"]

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from agentic_tasks import ANSWER, CROP, call, decode, results, scene, tool_log
 from PIL import Image, ImageDraw
-from proctor.harnesses.agentic.image_tools import IMAGE_TOOLS
-from proctor.harnesses.agentic.tool import parse
 from provider import Raw, Say, event
 
-from proctor.agentic_mme.frames import Cap, Frame, cap_after
-from proctor.images.compare import same_picture
+from proctor.agentic_mme.frames import Frame, SizeLimit, limit_after
+from proctor.agentic_mme.harnesses.image_tools import IMAGE_TOOLS
+from proctor.agentic_mme.harnesses.tool import parse
+from proctor.data.images.compare import same_picture
 
 PIXELS = np.asarray(scene())
 GREY = np.asarray(scene().convert("L"))
@@ -205,14 +205,14 @@ def test_a_shrunken_chart_can_still_be_proved_to_be_the_tasks_image():
         corner = points.randrange(600), points.randrange(500)
         ImageDraw.Draw(chart).text(corner, "12.5%", fill=points.choice(["lime", "magenta", "blue"]))
     frame = Frame.of("chart", chart)
-    assert same_picture(frame.data, frame.within(Cap(550, 95, 8)).data)
+    assert same_picture(frame.data, frame.within(SizeLimit(550, 95, 8)).data)
 
 
 def test_the_caps_by_number_of_messages_with_images():
-    sides = [cap_after(count).side for count in range(1, 15)]
+    sides = [limit_after(count).side for count in range(1, 15)]
     assert sides == [2048] * 2 + [1536] * 3 + [1280] * 3 + [1024] * 4 + [800] * 2
     noise = Image.frombytes("RGB", (300, 300), random.Random(0).randbytes(270_000))
-    assert len(Frame.of("n", noise).within(Cap(800, 55, 0.01)).data) <= 0.01 * 2**20
+    assert len(Frame.of("n", noise).within(SizeLimit(800, 55, 0.01)).data) <= 0.01 * 2**20
 
 
 async def test_a_sliver_is_padded_so_that_servers_take_it(agentic):

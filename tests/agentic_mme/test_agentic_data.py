@@ -7,7 +7,7 @@ import pytest
 from agentic_tasks import decode, needs, scene, write_task
 from huggingface_hub import constants
 
-from proctor.benchmarks.agentic_mme import AgenticMme
+from proctor.agentic_mme.benchmark import AgenticMme
 from proctor.core.errors import DataError, ProctorError
 from proctor.options import Options
 

@@ -21,10 +21,10 @@ from agentic_tasks import (
     write_task,
 )
 from PIL import Image, ImageFilter
-from proctor.harnesses.agentic.image_tools import IMAGE_TOOLS
-from proctor.harnesses.agentic.tool import declaration, parse
 from suite import strict_json
 
+from proctor.agentic_mme.harnesses.image_tools import IMAGE_TOOLS
+from proctor.agentic_mme.harnesses.tool import declaration, parse
 from proctor.agentic_mme.metrics import summarize
 from proctor.agentic_mme.static_operations import static_operations
 from proctor.cli import main

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 from agentic_services import KEYS, UPLOADED, organic
 from agentic_tasks import ANSWER, CROP, call, code, decode, results, scene, tool_log
-from proctor.harnesses.agentic import Atomic, services
 
+from proctor.agentic_mme.harnesses import Atomic, services
 from proctor.core.errors import ProctorError
 from proctor.options import Options
 
@@ -123,7 +123,7 @@ async def test_a_refused_account_stops_the_run(agentic, web, fault):
     web.faults["search"] = [fault]
     record = await agentic.attempt("atomic", call(SEARCH), ANSWER, **web.live)
     assert (record.score_status, record.score) == ("runtime_error", None)
-    assert "SERPER_API_KEY" in str(agentic.runner.fatal)
+    assert "SERPER_API_KEY" in agentic.stopped
 
 
 async def test_only_the_tasks_own_images_are_uploaded_and_only_web_pages_read(agentic, web):

@@ -3,10 +3,10 @@
 import pytest
 from agentic_services import organic
 from agentic_tasks import ANSWER, CROP, call, code, finds, needs, scene, shows, tool_log, verdicts
-from proctor.scorers.agentic_mme.judging import stated_verdict
 from provider import Fail, Say
 
 from proctor.agentic_mme.metrics import summarize
+from proctor.agentic_mme.scorer.judging import stated_verdict
 from proctor.agentic_mme.static_operations import static_operations
 
 SEARCH = ("google_search", {"query": "ferry"})

@@ -6,15 +6,20 @@ from pathlib import Path
 import pytest
 
 import proctor
+from proctor import toolkit
 from proctor.options import declared
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(scope="module")
-def fresh():
-    pages = runpy.run_path(str(DOCS / "make_reference.py"))["pages"]()
-    return {path.name: text for path, text in pages.items()}
+def reference():
+    return runpy.run_path(str(DOCS / "make_reference.py"))
+
+
+@pytest.fixture(scope="module")
+def fresh(reference):
+    return {path.name: text for path, text in reference["pages"]().items()}
 
 
 @pytest.mark.parametrize("name", ["api.md", "options.md"])
@@ -23,13 +28,20 @@ def test_the_page_is_up_to_date(fresh, name):
     assert saved == fresh[name], f"docs/{name} is out of date. Run: python docs/make_reference.py"
 
 
-@pytest.mark.parametrize("name", proctor.__all__)
-def test_an_exported_name_is_there_with_its_public_members(fresh, name):
+@pytest.mark.parametrize("name", sorted(set(proctor.__all__) - {"Json"}))
+def test_an_exported_name_is_there_with_its_public_members(reference, fresh, name):
     _, heading, rest = fresh["api.md"].partition(f"\n### {name}\n")
     assert heading
     thing, section = getattr(proctor, name), rest.partition("\n##")[0]
-    own = [*vars(thing), *thing.__annotations__] if isinstance(thing, type) else []
-    assert [member for member in own if not member.startswith("_") and member not in section] == []
+    if isinstance(thing, type) and name not in reference["SAVED"]:
+        own = {one for one in (*vars(thing), *thing.__annotations__) if not one.startswith("_")}
+        unlisted = reference["UNLISTED"].get(name, "").split()
+        assert [member for member in own.difference(unlisted) if member not in section] == []
+
+
+def test_the_page_opens_with_task_and_has_every_helper(fresh):
+    assert fresh["api.md"].partition("\n## ")[2].startswith("Write an eval\n\n### Task\n")
+    assert [name for name in toolkit.__all__ if f"`toolkit.{name}" not in fresh["api.md"]] == []
 
 
 def test_fixtures_fields_and_methods_come_with_their_types(fresh):

@@ -2,7 +2,7 @@
 
 from rows_for_tests import load, png, tasks, write_jsonl
 
-from proctor.images.prepare import prepare
+from proctor.data.images.prepare import prepare
 
 
 def test_every_sample_runs_and_is_labelled_as_one(evals):
@@ -56,7 +56,7 @@ def test_both_settings_under_both_prompts_give_the_papers_overall_figure(evals):
     )
     arguments = ["--data-config=vision", "--data-config=standard10", "--prompt-style=cot,direct"]
     result = evals.run(
-        "-k", "mmmu_pro", "--data=sample", "--max-tasks=2", "--no-preflight", *arguments
+        "-k", "mmmu_pro", "--data=sample", "--dataset-index=0,1", "--no-preflight", *arguments
     )
     result.assert_outcomes(passed=2, failed=6)
     result.stdout.fnmatch_lines(["*overall 50.0% [[]*"])

@@ -9,7 +9,7 @@ from rows_for_tests import load, load_all, png, tasks, vision_row, write_jsonl, 
 
 from proctor.benchmarks.mmmu_pro import MmmuPro
 from proctor.core.errors import AttemptError, DataError
-from proctor.images.prepare import prepare
+from proctor.data.images.prepare import prepare
 
 STANDARD = {
     "id": "test_Music_1",
@@ -175,12 +175,15 @@ loaded("hle", "sample"), loaded("custom", "sample"), loaded("mmmu_pro", {str(sna
 def test_the_overall_figure_takes_each_setting_at_its_better_prompt():
     cells = {"vision": 0.5, "vision-direct": 0.25, "standard4": 1, "standard10-direct": 0.75}
     summaries = [
-        {"setting": name, "accuracy": a, "accuracy_interval": [a - 0.125, a + 0.25], "pending": 0}
+        {"setting": name, "accuracy": a, "accuracy_interval": [a - 0.125, a + 0.25]}
+        | {"accuracy_upper": a, "planned": 8, "is_subset": False}
         for name, a in cells.items()
     ]
     expected = {"overall": 0.625, "interval": [0.5, 0.875], "standard10": 0.75, "vision": 0.5}
     assert MmmuPro().overall(summaries) == expected
-    assert MmmuPro().overall([*summaries[:3], summaries[3] | {"pending": 1}]) == {}
+    assert (
+        MmmuPro().overall([*summaries[:3], summaries[3] | {"accuracy_upper": 1}])["upper"] == 0.75
+    )
     assert MmmuPro().overall(summaries[:3]) == {}
 
 

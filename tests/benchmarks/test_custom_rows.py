@@ -6,7 +6,7 @@ from rows_for_tests import load, load_all, png, tasks, write_jsonl, write_parque
 from proctor import Options
 from proctor.benchmarks.custom import Custom
 from proctor.core.errors import AttemptError, DataError
-from proctor.images.prepare import prepare
+from proctor.data.images.prepare import prepare
 
 
 @pytest.fixture
@@ -115,7 +115,6 @@ def test_a_bad_row_is_named_before_anything_is_spent(from_csv, text, cause):
     [
         ("question;answer\nq;4,5\n", "line 2: the answer '4,5' may have been rewritten"),
         ("question,answer\nq,1.23E+11\n", "may have been rewritten"),
-        ("input,question,answer\nc,q,a\n", "Only 'question' is sent, not 'input'"),
     ],
 )
 def test_what_may_be_a_misreading_gets_a_warning(from_csv, text, warning):

@@ -301,13 +301,13 @@ def test_columns_that_change_no_prompt_leave_the_fingerprint_alone(read):
     assert read(with_context, data_column="context=").info.fingerprint == read(row).info.fingerprint
 
 
-def test_the_reading_shows_columns_a_prompt_and_a_better_scorer(read):
+def test_the_reading_shows_columns_a_prompt_and_how_answers_are_compared(read):
     row = {"input": {"question": "Cost?\x1b[2J", "currency": "EUR"}, "target": "2,000", "by": "Al"}
     reading = read(row, row | {"target": "015"}).reading
     assert "question from 'input.question'; answer from 'target'" in reading
     assert "Columns unused: 'by', 'input.currency'." in reading
     assert "| Cost?\ufffd[2J\n" in reading
-    assert "--scorer numeric suits them" in reading
+    assert "compares numbers by their value (2)" in reading
     assert reading.endswith("Its reference: '2,000'")
 
 
@@ -316,7 +316,6 @@ def test_the_reading_shows_columns_a_prompt_and_a_better_scorer(read):
     [
         ({"options": ["x", "y"], "answer": "A"}, "the same letter, A"),
         ({"answer": "icontains:oslo"}, "another tool's assertion"),
-        ({"answer": "a", "system": "Be brief."}, "--data-column system=system"),
     ],
 )
 def test_what_would_spoil_a_score_gets_a_warning(read, row, warning):

@@ -7,8 +7,8 @@ from rows_for_tests import load, png, tasks, write_jsonl
 
 from proctor import Attachment, Benchmark, Dataset, Options, Task
 from proctor.core.errors import DataError
-from proctor.images.prepare import prepare
-from proctor.run import datasets
+from proctor.data import datasets
+from proctor.data.images.prepare import prepare
 
 CHAT = [
     {"role": "system", "content": "Be brief."},

@@ -7,10 +7,10 @@ from rows_for_tests import load, tasks, write_jsonl
 
 from proctor import Options
 from proctor.benchmarks import SAMPLES, contest
-from proctor.benchmarks.hmmt import Hmmt
+from proctor.benchmarks.contest import Hmmt
 from proctor.core.errors import DataError
+from proctor.data.selection import select
 from proctor.options.data import SHUFFLE
-from proctor.run.selection import select
 
 
 def test_aime_answers_are_whole_numbers_however_a_copy_spells_them(tmp_path):
@@ -60,6 +60,14 @@ def test_mmlu_pro_takes_worked_examples_from_its_validation_split(tmp_path):
     assert task.earlier_turns()[1]["content"] == "It is y.\n\nAnswer: B"
 
 
+def test_mmlu_pro_asks_a_row_with_one_option_but_not_options_run_together(tmp_path):
+    row = {"question": "?", "options": ["x"], "answer": "A"}
+    (task,) = tasks(load("mmlu_pro", write_jsonl(tmp_path / "r.jsonl", [row])))
+    assert task.options == ("x",)
+    with pytest.raises(DataError, match="a list of 2 to 26"):
+        tasks(load("mmlu_pro", write_jsonl(tmp_path / "r.jsonl", [row | {"options": "x; y"}])))
+
+
 @pytest.mark.parametrize(("answer", "version"), [("4", 1), ("1", None)])
 def test_the_deprecated_imo_answerbench_is_known_by_its_content(tmp_path, answer, version):
     row = {"Problem ID": "imo-bench-geometry-002", "Problem": "?", "Short Answer": answer}
@@ -77,7 +85,7 @@ def test_shuffle_makes_max_tasks_a_fair_draw_that_can_grow(tmp_path):
     def draw(seed, count=25):
         return select("custom", dataset, Options.of(max_tasks=count, **{SHUFFLE.key: seed}))
 
-    assert draw(None) == list(range(25))
+    assert draw(None) == draw(0)
     assert draw(0) == draw(0) != draw(1)
     assert set(draw(0)) < set(draw(0, 50))
     quarters = [row // 100 for seed in range(40) for row in draw(seed)]

@@ -144,7 +144,9 @@ def test_merged_keys_may_be_overridden(translated):
 )
 def test_each_agents_keys_are_translated_or_named(translated, agent, config, expected, unused):
     run = translated(json.dumps({"agent": {"name": agent, "config": config}, "benchmark": "hle"}))
-    assert run.arguments == ["-k", "hle", f"--harness={agent}", *expected]
+    assert sorted(set(run.arguments) - {"--logprob-sidecars"}) == sorted(
+        ["-k", "hle", f"--harness={agent}", "--no-shuffle", *expected]
+    )
     assert any(f"agent.config.{unused}" in note for note in run.notes)
 
 

@@ -138,7 +138,8 @@ def test_rescore_lists_changes_keeps_old_verdicts_and_never_calls_the_model(eval
     evals.provider.script = lambda request: (
         "Answer: " + ("1/2" if "1/2" in request.text else "0.33")
     )
-    evals.run("-k", "custom", "--data=custom=sums.csv", "--no-preflight").assert_outcomes(failed=2)
+    flags = ("--data=custom=sums.csv", "--scorer=exact_match", "--no-preflight")
+    evals.run("-k", "custom", *flags).assert_outcomes(failed=2)
     asked = len(evals.provider.requests)
 
     def rescore(*flags):
@@ -152,7 +153,7 @@ def test_rescore_lists_changes_keeps_old_verdicts_and_never_calls_the_model(eval
     assert "third:" not in out
     assert evals.summaries()[0]["accuracy"] == 0.5
     half = evals.records()[0]
-    assert (half["scorer_name"], half["scorer_version"]) == ("numeric", "2")
+    assert (half["scorer_name"], half["scorer_version"]) == ("numeric", "3")
     assert [(v["scorer_name"], v["correct"]) for v in half["earlier_verdicts"]] == [
         ("exact_match", False)
     ]
@@ -204,7 +205,7 @@ def test_hle_is_judged_with_calibration_and_a_broken_judge_scores_nothing(evals,
     judge.script = lambda request: Fail(500)
     assert evals.run(*flags).ret != 0
     assert {record["score_status"] for record in evals.records()} == {"scorer_error"}
-    assert evals.summaries()[0]["accuracy"] is None
+    assert evals.summaries()[0]["accuracy_scored"] is None
 
     judge.script = lambda request: ruling(
         request, "correct" if "Q0" in request.text else "incorrect"

@@ -1,5 +1,6 @@
 """The hub's clients read their settings once, so each load here has a process of its own."""
 
+import hashlib
 import io
 import json
 import os
@@ -7,10 +8,14 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from rows_for_tests import load, png, vision_row, write_parquet
 from stand_in_hub import TOKEN, Repo, StandInHub
+
+from proctor import DataError
+from proctor.toolkit import download
 
 CARD = b"""---
 configs:
@@ -87,11 +92,14 @@ def test_only_the_chosen_config_is_downloaded_and_only_once(hub, tmp_path):
     assert first == {
         "source": "MMMU/MMMU_Pro",
         "revision": repo.commit,
-        "warnings": [],
+        "warnings": [
+            f"The pinned revision 563f3e84bb3b of MMMU/MMMU_Pro cannot be had, "
+            f"so this is {repo.commit}."
+        ],
         "ids": ["mmmu_pro_test_Art_0", "mmmu_pro_test_Art_1"],
         "images": [png(0).hex()],
     }
-    assert loaded("mmmu_pro", f"MMMU/MMMU_Pro@{repo.commit}") == first
+    assert loaded("mmmu_pro", f"MMMU/MMMU_Pro@{repo.commit}") == first | {"warnings": []}
     assert loaded("mmmu_pro", HF_HUB_OFFLINE="1") == first
     assert sorted(hub.downloads) == [name for name in repo.files if "standard" not in name]
 
@@ -103,7 +111,7 @@ def test_only_the_chosen_config_is_downloaded_and_only_once(hub, tmp_path):
 
 
 def test_offline_a_revision_is_found_by_its_commit_and_no_other_stands_in(hub):
-    first = loaded("mmmu_pro")
+    first = loaded("mmmu_pro", "MMMU/MMMU_Pro")
     commit = first["revision"]
     assert loaded("mmmu_pro", f"MMMU/MMMU_Pro@{commit[:8]}", HF_HUB_OFFLINE="1") == first
     assert "in offline mode" in loaded("mmmu_pro", "MMMU/MMMU_Pro@v9", HF_HUB_OFFLINE="1")["error"]
@@ -163,3 +171,42 @@ def test_selecting_one_benchmark_leaves_the_others_alone(evals, hub):
     dataset = json.loads(manifest.read_text())["dataset"]
     assert dataset["revision"] == hub.repos["MMMU/MMMU_Pro"].commit
     assert {png(0), png(1)} <= {image for r in evals.provider.requests for image in r.images}
+
+
+def test_a_benchmark_reads_its_pinned_revision_and_a_run_resumes_on_its_own(evals, hub):
+    repo = hub.repos["MMMU/MMMU_Pro"]
+    evals.run("-k", "mmmu_pro").stdout.fnmatch_lines([f"*data revision {repo.commit[:12]}*"])
+    repo.pinned = "563f3e84bb3b90893083a1f039cfa13077f2302b"
+    assert (loaded("mmmu_pro")["revision"], loaded("mmmu_pro")["warnings"]) == (repo.pinned, [])
+    before = evals.summaries()
+    evals.run("-k", "mmmu_pro")
+    assert evals.summaries() == before
+
+
+@pytest.mark.parametrize("intact", [True, False])
+def test_a_published_file_is_taken_only_with_its_hash(tmp_path, monkeypatch, intact):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    (file := tmp_path / "rows.csv").write_bytes(b"rows" if intact else b"edited")
+    sha256 = hashlib.sha256(b"rows").hexdigest()
+    if intact:
+        assert download(file.as_uri(), sha256).read_bytes() == b"rows"
+    else:
+        with pytest.raises(DataError, match="not the file that was published"):
+            download(file.as_uri(), sha256)
+
+
+def test_a_run_of_several_sittings_is_audited_against_the_source_of_each(evals, hub):
+    names = ["MathArena/hmmt_feb_2025", "MathArena/hmmt_nov_2025", "MathArena/hmmt_feb_2026"]
+    for name in names:
+        row = {"problem": f"How many letters has {name}?", "answer": "23"}
+        hub.repos[name] = Repo({"train.jsonl": json.dumps(row).encode()})
+
+    def proctor(*arguments):
+        return evals.pytester.run(Path(sys.executable).with_name("proctor"), *arguments)
+
+    run = ["run", "-k", "hmmt", "--model=scripted", f"--base-url={evals.provider.url}"]
+    proctor(*run, "--run-id=run", "--no-preflight")
+    data = [f"--data=hmmt={name}" for name in names]
+    proctor("audit", "run", data[0]).stderr.fnmatch_lines(["*read from MathArena/hmmt_*Name that*"])
+    assert proctor("audit", "run", "--strict", *data).ret == 0

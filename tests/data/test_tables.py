@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from rows_for_tests import png, vision_row, write_parquet
 
 from proctor.core.errors import DataError
+from proctor.core.text import read_text
 from proctor.data.tables import cell_text, read_table
-from proctor.data.text import read_text
 
 ROWS = [
     {"id": "007", "question": 'Café, "au lait"?\nOr; not', "answer": "1.50"},
@@ -102,6 +102,16 @@ def test_symbols_do_not_mislead_the_choice_of_encoding(tmp_path, question, encod
     assert (rows_of(table), table.warnings) == ([{"question": question, "answer": "¾"}], [])
 
 
+def test_utf_8_with_a_stray_byte_is_never_read_without_a_warning(tmp_path):
+    table = opened(tmp_path, "t.csv", "question,answer\né,".encode() + b"\xe9\n")
+    assert "save it as UTF-8" in table.warnings[0]
+
+
+def test_control_characters_do_not_hide_utf_8(tmp_path):
+    table = opened(tmp_path, "t.csv", "question,answer\n\x1b[31mé\x1b[0m,\x01\n")
+    assert rows_of(table) == [{"question": "\x1b[31mé\x1b[0m", "answer": "\x01"}]
+
+
 def test_a_packed_file_past_the_limit_is_refused(tmp_path):
     (tmp_path / "t.gz").write_bytes(gzip.compress(b"x" * 3_000_000))
     with pytest.raises(DataError, match="over the limit of 1 MB"):
@@ -118,7 +128,7 @@ REFUSED = {
     "comma.csv": ("id,question,answer\n1,a,b\n2,well, now,b\n", "line 3: 4 cells"),
     "shifted.csv": ("question,answer,id\na,b,\nwell, now,b,\n", "line 3: 4 cells"),
     "russian.csv": ("question,answer\nСтолица?,Москва\n".encode("cp1251"), "not UTF-8"),
-    "mixed.csv": ("question,answer\né,".encode() + b"\xe9\n", "not UTF-8"),
+    "chinese.csv": ("question,answer\n首都?,北京\n".encode("gbk"), "not UTF-8"),
     "book.xlsx": (b"PK\x03\x04", "Save it as CSV"),
     "empty.csv": (b"", "is empty"),
     "blank.csv": (b"\n\n", "no header"),

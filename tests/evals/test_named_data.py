@@ -9,7 +9,7 @@ from suite import SHARED
 
 from proctor import Options
 from proctor.core.errors import DataError
-from proctor.run.datasets import check_names
+from proctor.data.datasets import validate_names
 
 NEWER = ("aime", "hmmt", "gpqa", "mmlu_pro")
 
@@ -27,10 +27,7 @@ def test_each_named_file_is_a_benchmark_with_its_own_settings(evals, provider):
     result.stdout.fnmatch_lines(["*Columns unused: 'by'*", "*| 1+1?", "*Its reference: '02'"])
     result.stdout.fnmatch_lines(["*words.jsonl replaces old.jsonl*"])
     cells = [(r["cell"], r["scorer_name"], r["num_samples"]) for r in evals.records()]
-    assert (
-        cells
-        == [("sums-direct_llm", "numeric", 3)] * 3 + [("words-direct_llm", "exact_match", 1)] * 2
-    )
+    assert cells == [("sums-direct_llm", "numeric", 3)] * 3 + [("words-direct_llm", "auto", 1)] * 2
     evals.run("-k", "words", *arguments).assert_outcomes(passed=2)
     assert len(provider.requests) == 5
 
@@ -47,7 +44,7 @@ def test_each_named_file_is_a_benchmark_with_its_own_settings(evals, provider):
 )
 def test_a_name_that_cannot_be_used_is_refused(options, cause):
     with pytest.raises(DataError, match=cause):
-        check_names(Options.of(**options), {"custom", "aime"})
+        validate_names(Options.of(**options), {"custom", "aime"})
 
 
 def test_the_newer_benchmarks_run_only_when_named(evals, provider):
@@ -59,7 +56,7 @@ def test_the_newer_benchmarks_run_only_when_named(evals, provider):
     provider.script = lambda request: f"So it is \\boxed{{{right[request.text]}}}"
     chosen = ("-k", " or ".join(NEWER), "--data=sample", "-m", "proctor")
     twice = ("--data-option=gpqa:num-samples=2", "--data-option=gpqa:max-tasks=1")
-    evals.run(*chosen, *twice).assert_outcomes(passed=14)
+    evals.run(*chosen, *twice, "--no-shuffle").assert_outcomes(passed=14)
 
 
 def test_a_keyword_selects_a_users_ids_that_look_like_a_benchmarks_name(evals):

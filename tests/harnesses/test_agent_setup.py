@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from proctor.harnesses.agent import PROGRAMS, Outcome
+from proctor.harnesses.agent import PROGRAMS, AgentOutput
 from proctor.harnesses.options import AGENTS
 
 from proctor import AgentError, Attachment, Attempt, Options, Task
 from proctor.api.harness import load_harness
 from proctor.api.sandbox import SandboxInfo
 from proctor.core.errors import ProctorError
-from proctor.images.prepare import Picture, prepare
+from proctor.data.images.prepare import Picture, prepare
 from proctor.sandboxes.images import recipe_of
 from proctor.witness.preflight import number_picture
 
@@ -43,7 +43,7 @@ def launch(name, prompt="Which?", images=(), system_prompt="", **options):
 def read(name, stdout="", *, exit_code=0, stderr="", trace=()):
     lines = "\n".join(json.dumps({"event_type": kind, "payload": body}) for kind, body in trace)
     state = {"runtime-trace.jsonl": lines.encode()}
-    return load_harness(name, Options()).read(Outcome(exit_code, stdout, stderr, False, state))
+    return load_harness(name, Options()).read(AgentOutput(exit_code, stdout, stderr, False, state))
 
 
 def config_of(launched):

@@ -85,13 +85,15 @@ def test_a_baseline_needs_the_same_scoring_options(own):
     result.stdout.fnmatch_lines(["FAILED baseline*scored otherwise (lenient: False -> True)*"])
 
 
-def test_a_changed_budget_is_recorded_beside_the_first(evals):
+def test_a_changed_limit_is_recorded_beside_the_first(evals):
     evals.quiz(2)
     evals.pytest("--max-tasks", 1, "--max-requests", 5)
     result = evals.pytest("--max-requests", 9, "--sandbox-network")
     result.assert_outcomes(passed=2)
-    result.stdout.fnmatch_lines(["warning: * mixes rows made with *--max-requests 5 and 9*"])
-    mixed = {"--max-requests": [5, 9], "--sandbox-network": [False, True]}
+    result.stdout.fnmatch_lines(
+        ["warning: * mixes rows made with --sandbox-network False and True*"]
+    )
+    mixed = {"--sandbox-network": [False, True]}
     assert manifest(evals)["mixed_settings"] == mixed
 
 

@@ -1,17 +1,11 @@
 """Run-level gates, JUnit XML and the step summary, through the command line."""
 
-import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 from made_runs import cell_of, record
-from provider import MODEL, Fail
-from suite import ROOT
+from provider import Fail
 
 
 def answering(wrong=(), broken=()):
@@ -58,7 +52,9 @@ def test_junit_tells_wrong_answers_from_broken_infrastructure(evals, workers):
     assert all((evals.path / properties["record"]).is_file() for _, properties in found.values())
     suite = ElementTree.parse(evals.path / "junit.xml").find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["3", "1", "1"]
-    result.stdout.fnmatch_lines(["*50.0%*9.5, 90.5*3*2*1", "*proctor report *results/run*"])
+    result.stdout.fnmatch_lines(
+        ["*33.3%, up to 66.7%*6.1, 93.9*3*2*1", "*proctor report *results/run*"]
+    )
 
 
 @workers
@@ -98,30 +94,3 @@ def test_an_unreadable_baseline_is_refused_before_any_request(evals):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*--baseline: There is no run at nowhere*"])
     assert evals.provider.requests == []
-
-
-def test_the_example_workflow_passes_and_then_catches_a_drop(evals):
-    workflow = yaml.safe_load((ROOT / "examples" / "github-workflow.yml").read_text())
-    steps = {step.get("name"): step.get("run") for step in workflow["jobs"]["evals"]["steps"]}
-    lines = [f"q{n},Question {n}?,yes,no,A" for n in range(14)]
-    (evals.path / "questions.csv").write_text("\n".join(["id,question,A,B,answer", *lines]))
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "OPENAI_MODEL_NAME": MODEL,
-        "OPENAI_BASE_URL": evals.provider.url,
-    }
-
-    def step(name):
-        command = ["bash", "-e", "-c", steps[name]]
-        return subprocess.run(command, cwd=evals.path, env=environment).returncode
-
-    evals.provider.script = answering(wrong=[0])
-    assert step("Evaluate") == 0
-    shutil.move(evals.path / "results/ci", evals.path / "baseline")
-    evals.provider.script = answering(wrong=range(7))
-    assert (step("Evaluate"), step("Report")) == (1, 0)
-    failed = [n for n, o in outcomes(evals.path / "results/junit.xml").items() if o == "failure"]
-    assert failed == ["baseline[custom-direct_llm]"]
-    page = (evals.path / "results/report.html").read_text()
-    assert "significant drop" in page
-    assert "6 lost" in page

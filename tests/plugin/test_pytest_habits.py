@@ -140,6 +140,7 @@ def harness():
 """
 
 
+@pytest.mark.fresh_interpreter  # With `openai` loaded, a harness may be an application.
 @pytest.mark.parametrize("own", ["", OWN_HARNESS], ids=["stock", "own harness"])
 def test_with_no_endpoint_only_the_evals_error_in_one_message(evals, own):
     evals.quiz(3, own + UNIT_TEST)
@@ -199,6 +200,7 @@ def test_nothing_is_collected_from_a_saved_workspace(evals):
     evals.quiz(1)
     evals.pytest()
     workspace = evals.run_dir / "quiz-direct_llm/artifacts/q0"
+    workspace.mkdir(parents=True)
     for name in ("conftest.py", "test_by_the_model.py"):
         (workspace / name).write_text("raise SystemExit('model-written code ran')")
     evals.pytest().assert_outcomes(passed=1)

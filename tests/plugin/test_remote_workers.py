@@ -43,3 +43,30 @@ def test_records_arrive_whole_and_a_dead_hosts_rows_run_elsewhere(
         "Bearer known-only-to-the-controller"
     }
     assert not list(tmp_path.glob("*/results")) + list(tmp_path.glob("*/_pytest"))
+
+
+def test_a_reply_keeps_its_logprobs_when_its_host_dies_before_the_row_ends(
+    evals, provider, hosts, tmp_path
+):
+    (_, east), (doomed, west) = hosts
+    # On the host that dies, a row makes a second call, which proves that its first is logged.
+    suite = tmp_path / "west" / "test_quiz.py"
+    linger = """reply = await context.complete(context.messages(), user="any")
+    await asyncio.sleep(0.5)
+    await context.complete([{"role": "user", "content": "Goodbye"}])
+    return reply.text"""
+    ask = "return (await context.complete(context.messages(), user=host)).text"
+    suite.write_text("import asyncio\n" + suite.read_text().replace(ask, linger))
+
+    def script(request):
+        if request.text == "Goodbye":
+            doomed.kill()
+            return HANG
+        return "Answer: A"
+
+    provider.script = script
+    result = evals.pytest("test_quiz.py", "--dist=load", east, west, "--no-preflight")
+    result.assert_outcomes(passed=24)
+    records = assert_all_arrived(evals)
+    assert any(e["reused_from"] for record in records for e in record["exchanges"])
+    assert {r["metadata"]["logprobs_capture_status"] for r in records} == {"captured"}

@@ -178,7 +178,7 @@ def test_stopping_at_the_first_failure_pays_for_few_more_rows(evals, provider, w
 def test_collecting_needs_no_endpoint_and_leaves_nothing(evals, provider):
     evals.quiz(10)
     arguments = ["--collect-only", "-q", "--num-samples=2", "--max-tasks=5", "--shard=1/2"]
-    result = evals.pytester.runpytest_subprocess(*arguments)
+    result = evals.pytester.runpytest_subprocess(*arguments, "--no-shuffle")
     assert [line for line in result.outlines if "::" in line] == [
         f"test_quiz.py::test_quiz[q{n}-s{sample}-direct_llm]" for n in (3, 4) for sample in (0, 1)
     ]
@@ -251,8 +251,8 @@ def test_a_token_budget_stops_the_run_cleanly(evals, provider):
     evals.quiz(10)
     result = evals.pytest("--token-budget=30", "--concurrency=1")
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["*--token-budget of 30 is spent: 36 used*", "Resume: *"])
-    assert [record["score"] for record in evals.records()] == [1, 1, 1]
+    result.stdout.fnmatch_lines(["*--token-budget of 30 is reached: 24 is spent*", "Resume: *"])
+    assert [record["score"] for record in evals.records()] == [1, 1]
     evals.pytest().assert_outcomes(passed=10)
     assert asked(provider) == list(range(10))
 

@@ -161,7 +161,7 @@ def failed(code):
     [
         ("responses", failed("server_error"), "server_error"),
         ("responses", failed("rate_limit_exceeded"), "rate_limited"),
-        ("responses", failed("invalid_prompt"), "bad_request"),
+        ("responses", failed("invalid_prompt"), "content_filter"),
         ("responses", failed("invalid_image"), "image_rejected"),
         ("responses", {"type": "error", "code": "context_length_exceeded"}, "context_overflow"),
         ("messages", {"type": "error", "error": {"type": "overloaded_error"}}, "server_error"),

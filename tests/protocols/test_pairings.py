@@ -17,10 +17,11 @@ from sdk_clients import CLIENTS, check_reply, check_request
 from proctor.options import Options
 from proctor.store.artifacts import AttemptFiles
 from proctor.witness import protocols, relay
-from proctor.witness.endpoint import Endpoint, Policy
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings
 from proctor.witness.server import LoopbackServer, serve_tcp
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
 
 NAMES = list(protocols.ALL)
 PAIRS = list(itertools.product(NAMES, NAMES))
@@ -40,14 +41,14 @@ def connect(provider, tmp_path):
     @asynccontextmanager
     async def opened(protocol, **options):
         endpoint = Endpoint(provider.url, MODEL, "PROVIDERS_KEY", protocol=protocol)
-        witness = Witness(endpoint, Policy.for_model(Options.of(**options)))
-        session = ModelSession(witness, AttemptFiles(tmp_path, "cell", "task", 0))
+        upstream = Upstream(endpoint, RequestSettings.for_model(Options.of(**options)))
+        calls = ModelCalls(upstream, AttemptFiles(tmp_path, "cell", "task", 0))
         server = LoopbackServer(asyncio.get_running_loop())
         try:
-            yield session, *await asyncio.to_thread(server.register, session)
+            yield calls, *await asyncio.to_thread(server.register, calls)
         finally:
             await server.close()
-            await witness.close()
+            await upstream.close()
 
     return opened
 
@@ -57,12 +58,12 @@ def connect(provider, tmp_path):
 async def test_an_sdk_holds_a_conversation_with_tools_images_and_reasoning(
     provider, connect, client, speaks, stream
 ):
-    calls = [("look", {"path": "a"}), ("look", {"path": "é"})]
+    wanted = [("look", {"path": "a"}), ("look", {"path": "é"})]
     provider.script = in_turn(
         Say(
             "Let me see.",
             reasoning="Hm.",
-            tools=calls,
+            tools=wanted,
             prompt_tokens=900,
             cached=500,
             cache_written=70,
@@ -72,7 +73,7 @@ async def test_an_sdk_holds_a_conversation_with_tools_images_and_reasoning(
         Say("No.", finish="content_filter"),
     )
     # Each side is tried both ways, and never in step with the other.
-    async with connect(speaks, stream=not stream, logprobs=False) as (session, url, token):
+    async with connect(speaks, stream=not stream, logprobs=False) as (calls, url, token):
         app = CLIENTS[client](url, token, stream)
         async with app.sdk:
             app.show("What is this?", ASKED)
@@ -84,7 +85,7 @@ async def test_an_sdk_holds_a_conversation_with_tools_images_and_reasoning(
     assert tuple(one.ending for one in heard) == ENDINGS[client]
     assert [one.text for one in heard] == ["Let me see.", "A cat.", "Hal", "No."]
     assert (heard[0].reasoning, heard[0].tokens) == ("Hm.", (900, 500, 70, 3))
-    assert [call[1:] for call in heard[0].calls] == calls
+    assert [call[1:] for call in heard[0].calls] == wanted
 
     second = provider.requests[1]
     assert (second.protocol, second.body["model"]) == (speaks, MODEL)
@@ -98,7 +99,7 @@ async def test_an_sdk_holds_a_conversation_with_tools_images_and_reasoning(
     if (client, speaks) == ("chat", "messages"):
         assert [block["type"] for block in second.turns[-1]["content"][:2]] == ["tool_result"] * 2
 
-    first, exchange = session.exchanges[:2]
+    first, exchange = calls.exchanges[:2]
     assert (first.usage.cached_tokens, first.usage.cache_write_tokens) == (500, 70)
     assert (exchange.protocol, exchange.translated_from) == (speaks, client * (client != speaks))
     assert (len(exchange.images), exchange.removed) == (3, [])
@@ -112,7 +113,7 @@ async def test_a_passing_fault_is_retried_unseen_and_a_lasting_one_is_the_sdks_e
 ):
     overloaded = Fail(529, "Overloaded", headers={"retry-after-ms": "1"})
     provider.script = in_turn(overloaded, "Fine.", Fail(400, "prompt is too long"))
-    async with connect(speaks) as (session, url, token):
+    async with connect(speaks) as (calls, url, token):
         app = CLIENTS[client](url, token, stream=True)
         async with app.sdk:
             app.show("Hi", ASKED)
@@ -121,7 +122,7 @@ async def test_a_passing_fault_is_retried_unseen_and_a_lasting_one_is_the_sdks_e
                 (openai.BadRequestError, anthropic.BadRequestError), match="too long"
             ):
                 await app.ask()
-    assert [e.fault for e in session.exchanges] == ["server_error", None, "context_overflow"]
+    assert [e.fault for e in calls.exchanges] == ["server_error", None, "context_overflow"]
 
 
 @pytest.mark.parametrize("client", NAMES)
@@ -182,8 +183,8 @@ async def test_a_bad_request_is_answered_and_leaves_the_attempt_running(provider
     protocol = protocols.get(client)
     good = {"model": MODEL, protocol.conversation_field: HI}
     async with (
-        connect("chat") as (session, _, _),
-        serve_tcp(session, "127.0.0.1") as (port, token),
+        connect("chat") as (calls, _, _),
+        serve_tcp(calls, "127.0.0.1") as (port, token),
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as agent,
     ):
         for key, body, status in (

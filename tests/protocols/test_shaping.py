@@ -7,9 +7,8 @@ from provider import Request as Received
 from sdk_clients import SCHEMA
 
 from proctor.witness import protocols
-from proctor.witness.endpoint import Policy
 from proctor.witness.faults import classify
-from proctor.witness.protocols import Kept, Refused, Request
+from proctor.witness.protocols import KeptReplies, Refused, Request, RequestSettings
 from proctor.witness.reply import Reply, ToolCall
 
 NAMES = list(protocols.ALL)
@@ -20,9 +19,11 @@ SEARCH = {"type": "web_search"}
 ANTHROPIC_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 
 
-def shape(client, provider, body, origin="sandbox", system="", kept=None, **policy):
-    shaper = protocols.get(provider).shaper("m", Policy(**policy))
-    return shaper.outgoing(Request(body, client, origin), system, kept or Kept(), logprobs=True)
+def shape(client, provider, body, origin="sandbox", system="", kept=None, **settings):
+    shaper = protocols.Shaper(protocols.get(provider), "m", RequestSettings(**settings))
+    return shaper.outgoing(
+        Request(body, client, origin), system, kept or KeptReplies(), logprobs=True
+    )
 
 
 def hello(client, **more):
@@ -35,6 +36,17 @@ def user(*parts):
 
 def added(tool):
     return [HI, {"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}]
+
+
+@pytest.mark.parametrize("client", ["chat", "responses"])
+def test_a_conversation_translated_to_messages_asks_to_be_cached(client):
+    def cached(*turns):
+        body = {protocols.get(client).conversation_field: list(turns)}
+        sent = shape(client, "messages", body).body["messages"]
+        return ["cache_control" in json.dumps(turn) for turn in sent]
+
+    assert cached(HI, {"role": "assistant", "content": "Yes?"}, HI) == [False, False, True]
+    assert cached(HI) == [False]
 
 
 HOSTED = [
@@ -169,11 +181,11 @@ def test_what_the_witness_does_not_know_passes_through_to_the_same_protocol(name
 )
 def test_the_runs_settings_outrank_the_clients(client, provider, expected):
     body = hello(client, temperature=1, **{protocols.get(client).limit_fields[0]: 5})
-    policy = {"max_tokens": 77, "reasoning_effort": "high", "sampling": {"temperature": 0}}
-    out = shape(client, provider, body, "client", "Be kind.", **policy)
+    settings = {"max_tokens": 77, "reasoning_effort": "high", "sampling": {"temperature": 0}}
+    out = shape(client, provider, body, "client", "Be kind.", **settings)
     assert out.body | expected | {"temperature": 0, "model": "m"} == out.body
     assert Received(out.body, {}, provider).text == "Be kind.\nHi"
-    again = shape(provider, provider, out.body, "client", "Be kind.", **policy)
+    again = shape(provider, provider, out.body, "client", "Be kind.", **settings)
     assert again.body == out.body
 
 
@@ -284,7 +296,7 @@ def turn_with(arguments="{}"):
 def test_signatures_and_reasoning_that_a_chat_client_dropped_are_put_back():
     signed = {"extra_content": {"google": {"thought_signature": "abc"}}}
     details = [{"type": "reasoning.encrypted", "data": "xyz"}]
-    kept = Kept()
+    kept = KeptReplies()
     kept.remember(chat_reply(call=signed, reasoning_content="Hm.", reasoning_details=details))
     out = shape("chat", "chat", {"messages": [HI, turn_with()]}, kept=kept)
     turn = out.body["messages"][1]
@@ -295,7 +307,7 @@ def test_signatures_and_reasoning_that_a_chat_client_dropped_are_put_back():
 
 
 def test_where_a_server_repeats_its_ids_each_call_gets_its_own_reasoning():
-    kept = Kept()
+    kept = KeptReplies()
     for n in (1, 2):
         kept.remember(chat_reply(f'{{"n": {n}}}', reasoning=f"Thought {n}"))
     turns = [turn_with('{"n":1}'), turn_with('{"n":2}'), turn_with('{"n":3}')]
@@ -303,15 +315,15 @@ def test_where_a_server_repeats_its_ids_each_call_gets_its_own_reasoning():
     assert [turn.get("reasoning") for turn in out.messages] == ["Thought 1", "Thought 2", None]
 
 
-def after_refusal(provider, message, body=None, **policy):
+def after_refusal(provider, message, body=None, **settings):
     """The next request's body, or None if the shaper learnt nothing from the provider's words."""
-    shaper = protocols.get(provider).shaper("m", Policy(**policy))
-    request = Request.from_chat(body or hello("chat"))
-    sent = shaper.outgoing(request, "", Kept(), True).body
+    shaper = protocols.Shaper(protocols.get(provider), "m", RequestSettings(**settings))
+    request = Request(body or hello("chat"))
+    sent = shaper.outgoing(request, "", KeptReplies(), True).body
     fault = classify(400, json.dumps({"error": {"message": message}}).encode())
     if not (shaper.blames_logprobs(sent, fault) or shaper.adapt(sent, fault)):
         return None
-    return shaper.outgoing(request, "", Kept(), True).body
+    return shaper.outgoing(request, "", KeptReplies(), True).body
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from sdk_clients import SCHEMA, check_reply, check_request, data_url
 
 from proctor.core.record import Usage
 from proctor.witness import protocols
-from proctor.witness.endpoint import Policy
 from proctor.witness.messages import decode_data_url, inline_images
+from proctor.witness.protocols import RequestSettings
 from proctor.witness.reply import Reply, ToolCall
 
 NAMES = list(protocols.ALL)
@@ -171,12 +171,12 @@ def result_in(thing):
 @pytest.mark.parametrize(("client", "provider"), PAIRS)
 def test_a_request_keeps_every_text_image_and_tool_call_in_order(client, provider):
     speaks = protocols.get(provider)
-    shaper = speaks.shaper("m", Policy(stream=False))
+    shaper = protocols.Shaper(speaks, "m", RequestSettings(stream=False))
     for seed in range(120):
         story = Story(seed)
         given = WRITERS[client](story)
         request = protocols.Request(given, client, "sandbox")
-        out = shaper.outgoing(request, "", protocols.Kept(), logprobs=False)
+        out = shaper.outgoing(request, "", protocols.KeptReplies(), logprobs=False)
 
         received = Received(out.body, {}, speaks.path)
         assert all(text in received.text for text in story.texts), seed

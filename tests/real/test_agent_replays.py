@@ -9,7 +9,7 @@ def script(request):
     if request.results:
         return "Answer: A" if "Case: right" in request.text else "Answer: B"
     # Its output differs each time, as an agent's requests do.
-    return shell(request, "cat /proc/sys/kernel/random/uuid | tee made.txt")
+    return shell(request, "od -An -N8 -tx8 /dev/urandom | tee made.txt")
 
 
 @pytest.mark.parametrize(

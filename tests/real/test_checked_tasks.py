@@ -61,6 +61,15 @@ def test_humaneval_scores_only_code_that_passes(evals, provider, runtime, reques
     assert not any("42" in asked.text for asked in provider.requests)
 
 
+def test_rows_laid_out_as_mbpp_are_checked_by_their_asserts(evals, provider):
+    row = {"text": "Write twice.", "code": WHOLE, "test_setup_code": "K = 4"}
+    rows = [row | {"task_id": n, "test_list": [f"assert twice({n}) == K"]} for n in (2, 3)]
+    (evals.path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    provider.script = lambda asked: f"Like so:\n{WHOLE}It doubles, doesn't it?"
+    evals.run("-k", "custom", "--data=custom=rows.jsonl", "--runtime=bwrap", timeout=SLOW)
+    assert list(map(outcome, evals.records())) == [1, 0]
+
+
 def test_pass_at_k_and_the_audit_and_rescoring_need_no_sandbox(evals, provider, monkeypatch):
     replies = iter(
         [

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from engines import DockerEngine, sh, wait_until
-from sandbox_contract import OWNER, ask, once_written, running, session_to, shell
+from sandbox_contract import OWNER, ask, calls_to, once_written, running, shell
 
 from proctor.core.errors import SandboxError
 
@@ -79,10 +79,21 @@ async def test_limits_hold_and_the_sandbox_survives_them(engine):
     )
     async with running(**engine.settings, **limits) as runtime, runtime.open("base", None) as box:
         assert box.info.warnings == ()
-        assert (await box.run(["python3", "-c", "b'x' * 300_000_000"])).exit_code == 137
+        killed = await box.run(["python3", "-c", "b'x' * 300_000_000"])
+        assert (killed.exit_code, b"for lack of memory, at 96 MiB" in killed.stderr) == (137, True)
         assert 16 < int((await box.run(["python3", "-c", forks], timeout=5)).stdout) < 32
         quota = await shell(box, "cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us")
         assert quota.stdout.split()[0] == b"50000"
+
+
+async def test_a_container_that_is_killed_for_lack_of_memory_says_so(engine):
+    # Several small processes, so that the kernel picks the container's first one.
+    hold = "python3 -c 'import time; x = b\"x\" * 20_000_000; time.sleep(20)'"
+    fill = f"echo 1000 >/proc/1/oom_score_adj; for _ in $(seq 8); do {hold} & done; wait"
+    limited = running(**engine.settings, sandbox_memory="96m")
+    async with limited as runtime, runtime.open("base", None) as box:
+        with pytest.raises(SandboxError, match="killed for lack of memory"):
+            await shell(box, fill)
 
 
 async def test_an_agent_that_kills_every_process_keeps_its_sandbox(engine):
@@ -109,7 +120,7 @@ async def test_sixty_four_sandboxes_run_at_once(provider):
     together = asyncio.Barrier(64)
 
     async def attempt(runtime, number):
-        async with session_to(provider) as session, runtime.open("base", session) as box:
+        async with calls_to(provider) as session, runtime.open("base", session) as box:
             await box.put({"number": b"%d" % number})
             await together.wait()
             return box.info.id, await ask(box, str(number)), (await box.get("."))["number"]
@@ -190,7 +201,7 @@ async def test_a_container_that_dies_is_an_error_and_not_an_exit_code(engine):
 
 async def test_an_attempt_outlives_podmans_service(provider):
     async with running("podman") as runtime:
-        async with session_to(provider) as session, runtime.open("base", session) as box:
+        async with calls_to(provider) as session, runtime.open("base", session) as box:
             for service in services():
                 service.kill()
             assert await ask(box) == "Answer: A"
@@ -204,7 +215,7 @@ async def test_an_attempt_outlives_dockerd_and_then_the_run_stops(provider):
     with DockerEngine() as docker:
         docker.load("localhost/proctor-base:latest")
         async with running("docker", engine_socket=docker.socket) as runtime:
-            async with session_to(provider) as session, runtime.open("base", session) as box:
+            async with calls_to(provider) as session, runtime.open("base", session) as box:
                 docker.kill()
                 assert await ask(box) == "Answer: A"
             with pytest.raises(SandboxError, match="Start Docker") as caught:

@@ -175,7 +175,7 @@ def test_a_tasks_settings_hold_and_its_faults_are_its_own_errors(evals, monkeypa
     assert (
         "from its Dockerfile" in found["named-image-is-missing"]["metadata"]["sandbox_warnings"][0]
     )
-    result.stdout.fnmatch_lines(["*(failed-download) ask for the network*--sandbox-network*"])
+    result.stdout.fnmatch_lines(["*(failed-download) ask for the network*--allow-host*"])
 
 
 def test_the_check_runs_after_a_timeout_or_a_spent_budget_but_not_after_a_fault(evals, provider):

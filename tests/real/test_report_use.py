@@ -73,7 +73,7 @@ def test_it_opens_with_the_leaderboard_and_plots_accuracy_against_cost(opened, r
     assert large["y"] < small["y"]
     expect(page.locator(".digest")).to_have_text(digest.read(run))
     expect(page.locator("header")).to_contain_text("toy (sample): Sample data")
-    for words in ("first try 94.7%", "1 with partial credit", "tone 0.25"):
+    for words in ("first try 90.0%", "1 with partial credit", "tone 0.12, up to 0.62"):
         expect(page.locator("#matrix")).to_contain_text(words)
 
 
@@ -81,7 +81,7 @@ def test_a_finding_names_both_sides(opened, report):
     finding = opened(report).locator(".finding").first
     finding.locator("summary").click()
     expect(finding).to_contain_text("small is significantly worse than large.")
-    expect(finding).to_contain_text("1 in large and 0 in small errored")
+    expect(finding).to_contain_text("without a score: 1 in large and 0 in small")
 
 
 def test_a_row_shows_its_tries_conversations_and_check(opened, report):
@@ -138,7 +138,7 @@ def test_back_closes_a_row_and_a_filter_outlasts_leaving_the_page(opened, report
 
 def test_the_keyboard_reaches_flipped_rows_and_scrolls_an_open_one(opened, report):
     page = opened(report)
-    page.get_by_text("19 lost").press("Enter")
+    page.get_by_text("19 lost", exact=True).press("Enter")
     expect(page.locator("#rows-title")).to_be_focused()
     page.locator("#table .link").first.press("Enter")
     page.locator(".siblings button").first.press("Enter")
@@ -151,7 +151,7 @@ def test_the_keyboard_reaches_flipped_rows_and_scrolls_an_open_one(opened, repor
 
 def test_the_lost_filter_shows_and_goes_with_its_cell(opened, report):
     page = opened(report)
-    page.get_by_text("19 lost").click()
+    page.get_by_text("19 lost", exact=True).click()
     expect(page.locator("#flips")).to_contain_text("Only tasks lost against large")
     page.select_option("#cell", "")
     expect(page.locator("#flips")).to_be_hidden()

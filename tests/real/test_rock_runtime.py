@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from provider import Say
-from sandbox_contract import OWNER, running, session_to
+from sandbox_contract import OWNER, calls_to, running
 
 from proctor.core.errors import SandboxError
 from proctor.sandboxes.rock import commands
@@ -38,7 +38,7 @@ async def test_an_image_that_workers_lack_stops_the_run(rock_service):
 
 
 async def test_a_witness_that_sandboxes_cannot_reach_stops_the_run(rock_service, provider):
-    async with session_to(provider) as session:
+    async with calls_to(provider) as session:
         settings = rock_service.settings | {"rock_callback": "127.0.0.1"}
         assert "cannot reach the witness" in await refusal(settings, session=session)
 

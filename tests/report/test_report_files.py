@@ -45,7 +45,7 @@ def carried(page, kind):
 def test_by_default_it_writes_the_page_into_an_unfinished_run(tmp_path, report):
     marked(tmp_path / "results" / "r", "OXE--")
     shown = report("r").out
-    assert re.search(r"50.0%  +\[9.5, 90.5\] +5 +2 +1", shown)
+    assert re.search(r"20.0%, up to 80.0% +\[3.6, 96.4\] +5 +2 +1", shown)
     assert "Wrote results/r/report.html" in shown
     page = (tmp_path / "results/r/report.html").read_text()
     assert "This run is unfinished: 2 pending" in page
@@ -55,9 +55,9 @@ def test_by_default_it_writes_the_page_into_an_unfinished_run(tmp_path, report):
 def test_a_run_with_no_record_yet_gives_every_format(tmp_path, report):
     marked(tmp_path / "r", "--")
     report("r", *(f"--{name}={name}" for name in ("html", "markdown", "csv", "jsonl", "parquet")))
-    assert "Nothing scored" in (tmp_path / "html").read_text()
-    assert csv_rows(tmp_path / "csv") == []
-    assert pq.read_table(tmp_path / "parquet").shape == (0, len(exports.COLUMNS))
+    assert "0.0%, up to 100.0%" in (tmp_path / "html").read_text()
+    assert [row["outcome"] for row in csv_rows(tmp_path / "csv")] == ["pending"] * 2
+    assert pq.read_table(tmp_path / "parquet").shape == (2, len(exports.COLUMNS))
 
 
 def test_the_three_tables_hold_the_same_rows(tmp_path, report, monkeypatch):

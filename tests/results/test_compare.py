@@ -50,13 +50,13 @@ def test_a_large_sample_can_show_no_difference(tmp_path, compare):
     assert "No significant difference" in compare("a", "b")
 
 
-def test_only_rows_scored_in_both_are_paired(tmp_path, compare):
+def test_rows_planned_in_both_are_paired(tmp_path, compare):
     marked(tmp_path / "a", "XXOOOE")
     marked(tmp_path / "b", "O-OOXXX", first=2)
     (found,) = compare("a", "b", "--json")
-    assert (found["paired"], found["accuracy_a"], found["accuracy_b"]) == (2, 1, 1)
+    assert (found["paired"], found["accuracy_a"], found["accuracy_b"]) == (4, 0.75, 0.75)
     assert "The row sets differ: 2 planned only in A, 3 only in B, 4 in both." in found["notes"]
-    assert "1 in A and 1 in B errored or are pending" in found["notes"][1]
+    assert "without a score: 1 in A and 1 in B" in found["notes"][1]
 
 
 def test_the_same_ids_from_another_dataset_are_not_paired(tmp_path, compare):

@@ -97,9 +97,9 @@ def test_the_table_marks_what_a_reader_must_know(tmp_path, board, snapshot):
         assert board("r", format=name).replace(sealed, "DIGEST") == snapshot(name=name)
     assert [(e["rank"], e["scores"]["quiz"]["marks"]) for e in board("r")["entries"]] == [
         (1, ["second_tries"]),
-        (2, ["errors"]),
-        (3, ["unlike_settings"]),
-        (None, ["errors"]),
+        (3, ["errors"]),
+        (4, ["unlike_settings"]),
+        (4, ["errors"]),
     ]
 
 
@@ -119,7 +119,7 @@ def test_names_stay_text(tmp_path, board):
     page = MarkdownIt().enable("table").render(board("r", format="markdown"))
     assert f"<td>{name.replace('<', '&lt;').replace('>', '&gt;')}</td>" in page
     (row,) = csv.DictReader(io.StringIO(board("r", format="csv")))
-    assert (row["model"], row["'@SUM_1_"]) == (f"'{name}", "1.0")
+    assert (row["model"], row["'@SUM_1_"]) == (f"'{name}", "0.5")
     assert r"\textbackslash{}input\{z\} 50\%" in board("r", format="latex")
     assert board("r")["entries"][0]["model"] == name
 

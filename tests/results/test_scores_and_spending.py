@@ -77,7 +77,7 @@ def test_cost_has_replaced_attempts_helpers_and_the_judge_each_at_its_price(tmp_
     assert [paid[key] for key in ("total", "judge", "with_judge", "answers")] == [6.5, 30, 36.5, 3]
     assert cost.record_cost(row, cell.manifest) == 36.5
     assert [each["cost"] for each in summarize(cell)["spending"]] == [6, 0.5, 30]
-    assert "cost 36.5 (judge 30)" in shown(cell)
+    assert "cost $36.50 (judge $30.00)" in shown(cell)
 
 
 def test_a_reused_reply_is_counted_and_costs_nothing(tmp_path):
@@ -90,7 +90,7 @@ def test_a_reused_reply_is_counted_and_costs_nothing(tmp_path):
     )
     cell = cell_of(tmp_path / "priced", [row], prices={"m": Prices(input=1, output=2)})
     assert [summarize(cell)["cost"][key] for key in ("total", "answers")] == [0, 3]
-    assert "1 reply reused; cost 0" in shown(cell)
+    assert "1 reply reused; cost $0.00" in shown(cell)
     assert summarize(cell_of(tmp_path / "unpriced", [row]))["cost"]["total"] is None
 
 
@@ -120,6 +120,6 @@ def test_load_run_gives_records_summaries_and_a_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "results")
 
     assert [each.score for each in run.records] == [0.5, 1, None]
-    assert [summary["accuracy"] for summary in run.summaries] == [0.75, None]
-    assert run.table["metrics"].to_pylist() == ['{"tone":1.0}', None, None]
+    assert [summary["accuracy"] for summary in run.summaries] == [0.75, 0]
+    assert run.table["metrics"].to_pylist() == ['{"tone":1.0}', None, None, None]
     assert run.digest == digest.read(tmp_path / "results/r")

@@ -8,13 +8,12 @@ import msgspec
 import pytest
 from made_runs import cell_of, marked, record, reproducible
 
-from proctor.api.benchmark import Benchmark
-from proctor.checks.thresholds import RunGate
-from proctor.core.record import DatasetInfo, GateResult, Usage
+from proctor.core.record import DatasetInfo, GateResult, Prices, Usage
 from proctor.core.summary import Summary
+from proctor.data.benchmark import Benchmark
 from proctor.report.text import markdown, terminal
 from proctor.results import summary as summaries
-from proctor.results.summary import summarize, write_summary
+from proctor.results.summary import RunGate, summarize, write_summary
 
 
 class Counting(Benchmark):
@@ -25,27 +24,27 @@ class Counting(Benchmark):
         return {"settings": len(summaries)}
 
 
-def test_errors_and_pending_rows_count_only_over_planned_rows(tmp_path):
+def test_errors_and_pending_rows_open_a_range(tmp_path):
     summary = summarize(marked(tmp_path, "OOOX?EE-"))
     counts = [summary[key] for key in ("planned", "scored", "correct", "errored", "pending")]
     assert counts == [8, 5, 3, 2, 1]
-    assert (summary["accuracy"], summary["accuracy_total"]) == (3 / 5, 3 / 8)
-    assert summary["accuracy_interval"] == pytest.approx([0.2307, 0.8824], abs=1e-4)
+    assert (summary["accuracy"], summary["accuracy_upper"]) == (3 / 8, 6 / 8)
+    assert (summary["accuracy_scored"], summary["accuracy_total"]) == (3 / 5, 3 / 8)
+    assert summary["accuracy_interval"] == pytest.approx([0.1368, 0.9285], abs=1e-4)
     assert summary["no_answer"] == 1
     assert summary["statuses"] == {"provider_error": 2, "valid_scored": 5}
 
 
 @pytest.mark.parametrize("marks", ["EE", "--", "E-"])
-def test_nothing_scored_shows_no_accuracy(tmp_path, marks):
+def test_nothing_scored_leaves_the_whole_range_open(tmp_path, marks):
     summary = summarize(marked(tmp_path, marks))
-    assert summary["accuracy"] is summary["accuracy_total"] is summary["accuracy_interval"] is None
-    assert "%" not in "".join(terminal([summary])[1:])
+    assert summary["accuracy_scored"] is None
+    assert "0.0%, up to 100.0%" in terminal([summary])[1]
 
 
 def test_a_summary_has_exactly_the_keys_and_types_that_it_declares(tmp_path):
     summary = summarize(marked(tmp_path, ["OX", "?E", "O-"]))
     assert msgspec.convert(summary, Summary) == summary
-    assert summary["no_reference"] == 0
 
 
 def test_torn_and_unplanned_records_are_not_counted(tmp_path):
@@ -58,10 +57,10 @@ def test_torn_and_unplanned_records_are_not_counted(tmp_path):
 
 def test_several_samples_give_pass_at_k_avg_at_k_and_a_vote(tmp_path):
     summary = summarize(marked(tmp_path, ["OOOX", "OXXX", "XXXX", "OXEE"]))
-    assert summary["accuracy"] == 5 / 14
-    assert summary["avg_at_k"] == (3 / 4 + 1 / 4 + 0 + 1 / 2) / 4
-    assert summary["pass_at_k"] == pytest.approx({"1": 0.375, "2": 2.5 / 4, "4": 2 / 3})
-    assert summary["majority_vote"] == (1 + 0 + 0 + 0.5) / 4
+    assert summary["accuracy"] == summary["avg_at_k"] == 5 / 16
+    assert summary["pass_at_k"] == pytest.approx({"1": 5 / 16, "2": 2 / 4, "4": 3 / 4})
+    assert summary["pass_at_k_upper"]["2"] == pytest.approx(2.5 / 4)
+    assert (summary["majority_vote"], summary["majority_vote_upper"]) == (1 / 4, 2 / 4)
 
 
 def test_breakdowns_truncations_undecided_and_gates(tmp_path):
@@ -78,7 +77,7 @@ def test_breakdowns_truncations_undecided_and_gates(tmp_path):
         for name, groups in summary["breakdowns"].items()
     }
     assert shares == {
-        "subject": {"Art": 0.5, "Law": None},
+        "subject": {"Art": 0.5, "Law": 0},
         "category": {"Maths": 0},
         "level": {"1": 1, "2": 0},
     }
@@ -92,7 +91,7 @@ def test_a_reported_cost_outranks_prices_and_unknown_is_not_zero(tmp_path):
         record("b", "O", token_usage=Usage(prompt_tokens=5, completion_tokens=5, cost=0.25)),
         record("c", "O", token_usage=Usage()),
     ]
-    priced = summarize(cell_of(tmp_path, records, settings={"price_input": 2, "price_output": 10}))
+    priced = summarize(cell_of(tmp_path, records, prices={"m": Prices(input=2, output=10)}))
     assert (priced["cost"]["total"], priced["cost"]["attempts_counted"]) == (3.25, 2)
     assert priced["tokens"]["mean_completion_tokens"] == 100_005 / 2
     assert priced["tokens"]["reasoning_tokens"] is None
@@ -178,7 +177,7 @@ def test_memory_does_not_grow_with_the_text_of_records(tmp_path):
 
 
 def test_the_end_of_a_run_imports_nothing_heavy():
-    code = "import sys, proctor.checks.thresholds, proctor.report.text; print(*sys.modules)"
+    code = "import sys, proctor.results.thresholds, proctor.report.text; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "proctor.results.stats" in loaded.split()
     assert not {"numpy", "scipy", "jinja2", "PIL", "pyarrow"} & set(loaded.split())

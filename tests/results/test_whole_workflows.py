@@ -54,11 +54,10 @@ def test_a_small_suite_with_partial_credit_turns_red_on_a_drop_and_shows_a_secon
 
     evals.provider.script = lambda request: "0.25"
     result = evals.pytest("--baseline", "accepted", "--max-drop", 0.5, *prices)
-    result.assert_outcomes(failed=3, xfailed=2, skipped=1)
+    result.assert_outcomes(failed=3, xfailed=2)
     result.stdout.fnmatch_lines(
         [
             "FAILED must_pass*: q0.",
-            "INCONCLUSIVE baseline*too few rows to tell: 100.0% -> 25.0%*",
             "FAILED max_drop*a fall of 50 points or more*",
         ]
     )
@@ -68,6 +67,22 @@ def test_a_small_suite_with_partial_credit_turns_red_on_a_drop_and_shows_a_secon
     result.stdout.fnmatch_lines(["*3 second tries; first-try accuracy 25.0%*"])
     (summary,) = load_run(evals.run_dir).summaries
     assert summary["cost"]["total"] == 2 * summary["cost"]["answers"] > 0
+
+
+def test_a_rescore_renews_the_verdicts_of_first_tries(evals, monkeypatch):
+    evals.quiz(1)
+    (evals.path / "test_quiz.py").write_text(GRADED)
+    evals.provider.script = lambda request: "0.25"
+    evals.pytest()
+    evals.provider.script = lambda request: "1"
+    evals.pytest("--redo-all")
+    (evals.path / "kinder.py").write_text(
+        "def doubled(submission):\n    return min(1.0, 2 * float(submission.response))\n"
+    )
+    monkeypatch.syspath_prepend(evals.path)
+    assert main(["rescore", str(evals.run_dir), "--scorer", "kinder:doubled"]) == 0
+    (summary,) = load_run(evals.run_dir).summaries
+    assert (summary["accuracy"], summary["first_try_accuracy"]) == (1, 0.5)
 
 
 def test_a_merged_run_passes_its_audit_and_replays(evals):

@@ -19,9 +19,9 @@ def test_a_dry_run_needs_no_endpoint_and_leaves_nothing(evals):
             "A prompt of quiz-direct_llm--a, quiz-direct_llm--b",
             "  Be brief.",
             "  Question 0?",
-            "quiz-direct_llm--b *50 *50 *260 *50,000 *50.26",
-            "Estimate: 100 attempts, 520 input and 100,000 output tokens, at * about 100.52.",
-            "*all of --max-tokens, it would be 200.52.",
+            "quiz-direct_llm--b *50 *50 *260 *50,000 *$50.26",
+            "Estimate: 100 attempts, 520 input and 100,000 output tokens, at * about $100.52.",
+            "*all of --max-tokens, it would be $200.52.",
             "*more than --max-cost 9*",
             "It assumes:",
         ]
@@ -34,14 +34,14 @@ def test_max_cost_caps_a_run_over_its_resumes_and_cells(evals, provider, workers
     evals.quiz(20)
     capped = (*PRICES, "--concurrency=16", "-n", workers)
     result = evals.pytest(*capped, "--max-cost=0.065")
-    result.stdout.fnmatch_lines(["*spent 0.0600 of 0.065*", "*--max-cost of 0.065 is reached*"])
+    result.stdout.fnmatch_lines(["*spent $0.060 of $0.065*", "*--max-cost of 0.065 is reached*"])
     assert (result.ret, len(provider.requests)) == (1, 5)
     evals.pytest(*capped, "--max-cost=0.1", "--model=scripted,other", "-k", "other")
     assert len(provider.requests) == 8
     if not workers:
         files = {path: path.read_bytes() for path in evals.run_dir.rglob("*") if path.is_file()}
         left = evals.pytest(*PRICES, "--dry-run")
-        left.stdout.fnmatch_lines(["quiz-direct_llm *20 *15 *150 *30 *0.1800"])
+        left.stdout.fnmatch_lines(["quiz-direct_llm *20 *15 *150 *30 *$0.18"])
         assert files == {p: p.read_bytes() for p in evals.run_dir.rglob("*") if p.is_file()}
 
 

@@ -147,6 +147,7 @@ def test_damaged_repeated_and_foreign_records_each_count_once(evals, provider):
     (tasks / "q1.json").write_text(json.dumps(json.loads((tasks / "q1.json").read_text()) * 2))
     (tasks / "q2.json").write_text(whole)
     (tasks / "stranger.json").write_text(whole)
+    (evals.run_dir / "digest.json").unlink()  # As after a crash. A sealed run would be refused.
     evals.pytest().assert_outcomes(passed=4)
     assert len(provider.requests) == 4, "the wire log still holds the two lost rows' replies"
     redone = [r["task_id"] for r in evals.records() if r["exchanges"][0]["reused_from"]]
@@ -256,8 +257,8 @@ def test_verdicts_of_two_scorers_never_meet_in_one_figure(evals, provider):
     assert evals.proctor("rescore", "run", "--scorer=numeric").ret == 1
     records = evals.records()
     assert [record["score_status"] for record in records] == ["valid_scored", "scorer_error"]
-    assert records[1]["earlier_verdicts"][0]["scorer_name"] == "exact_match"
+    assert records[1]["earlier_verdicts"][0]["scorer_name"] == "auto"
 
     result = evals.run(*arguments, "--run-id=later", "--baseline=run")
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["FAILED baseline*scorer: 'numeric' -> 'exact_match'*"])
+    result.stdout.fnmatch_lines(["FAILED baseline*scorer: 'numeric' -> 'auto'*"])

@@ -80,16 +80,16 @@ def test_a_file_gives_each_model_its_options(tmp_path, name, text, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "expected a list `models`"),
+        ("# Nothing yet\n", "expected a list `models`"),
         ("models: [{name: a, temprature: 1}]", "Did you mean temperature"),
         ("models: [{name: a, api_key: sk-1}]", "Did you mean api_key_env"),
         ("models: [{name: a, temperature: hot}]", "a has --temperature 'hot'"),
         ("models: [{name: a, temperature: [0, 1]}]", "takes one value"),
         ("models: [{temperature: 1}]", "no `name`"),
         ("models: [a/b, A_b]", "Several models have the name"),
-        ("models:\n  a: {}\n  a: {top_p: 1}", "line 3 repeats 'a'"),
+        ("models:\n  a: {}\n  a: {top_p: 1}", "line 3: .*a is given twice"),
         ("models: [{name: a, evaluate: later}]", "neither true nor false"),
-        ("models: [", "not YAML"),
+        ("models: [", "not valid YAML"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
@@ -162,11 +162,11 @@ def test_the_usual_model_is_evaluated_beside_a_file_of_helpers(evals, provider, 
     resumed.assert_outcomes(passed=1)
 
 
-@pytest.mark.parametrize(("typed", "asked"), [("b", ["b"]), ("c", ["a", "b"])])
+@pytest.mark.parametrize(("typed", "asked"), [("b", ["b"]), ("c", [])])
 def test_a_typed_model_chooses_among_a_file_or_is_warned_about(evals, provider, typed, asked):
     result = run_with_file(evals, provider, "[a, b]", f"--model={typed}")
     assert models_asked(provider.requests) == asked
-    assert (f"--model {typed} is not used" in result.stdout.str()) == (typed not in asked)
+    assert (f"--model {typed} is not among" in result.stderr.str()) == (typed not in asked)
 
 
 def test_a_model_is_added_on_resume_and_the_first_keeps_its_folder(evals, provider):

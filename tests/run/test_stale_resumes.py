@@ -12,6 +12,8 @@ from PIL import Image
 from provider import HANG, MODEL, Fail
 from suite import strict_json
 
+from proctor.store import logprobs
+
 BOT = """
 async def agent(task, context):
     return (await context.complete(context.messages())).text
@@ -52,8 +54,69 @@ def test_an_edited_harness_is_refused_by_name_but_a_comment_is_not(evals, provid
     edit(bot, "    return", "    return 'I am broken' or")
     result = evals.pytest("--harness=bot:agent", "-n2")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*the code of the harness agent", "*--reuse run --run-id run-2"])
+    result.stderr.fnmatch_lines(
+        [
+            "*the harness agent, on the row q*: 1 recorded call was not made*",
+            "*--reuse run --run-id run-2",
+        ]
+    )
     assert len(provider.requests) == 2
+
+
+HIDDEN_CHANGES = {
+    "a file": ("words = open('words.txt').read()", "words.txt", "kind", "curt"),
+    "a late import": ("from pkg.prompts import WORDS as words", "pkg/prompts.py", "kind", "rough"),
+    "its answer": ("words = ''", "bot.py", ").text", ").text.replace('A', 'B')"),
+    "its model's calls": ("words = ''", "bot.py", "    return", "    await ask()\n    return"),
+}
+ASKING = """
+import datetime, uuid
+
+async def agent(task, context):
+    {}
+    stamp = f"{{datetime.datetime.now()}} {{uuid.uuid4()}} {{datetime.date.today()}}"
+    system = {{"role": "system", "content": words + stamp}}
+    ask = lambda: context.complete([system, *context.messages()])
+    return (await ask()).text
+"""
+
+
+@pytest.mark.parametrize("what", HIDDEN_CHANGES)
+def test_a_change_anywhere_is_seen_by_running_and_new_rows_do_not_join_old(evals, provider, what):
+    line, file, old, new = HIDDEN_CHANGES[what]
+    evals.quiz(
+        4,
+        "\n@pytest.fixture(scope='session')\ndef harness():\n    import bot\n    return bot.agent",
+    )
+    evals.pytester.makepyfile(bot=ASKING.format(line), **{"pkg/prompts": "WORDS = 'Be kind. '"})
+    (evals.path / "words.txt").write_text("Be kind. ")
+    for _ in range(2):
+        evals.pytest("--dataset-index=2,3").assert_outcomes(passed=2)
+    edit(evals.path / file, old, new)
+    result = evals.pytest("--dataset-index=0,1")
+    assert (result.ret, len(provider.requests), len(evals.records())) == (1, 2, 2)
+    result.stdout.fnmatch_lines(["*the harness agent, on the row q*"])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_two_tests_or_harnesses_of_one_name_never_share_a_cell(evals, provider, workers):
+    evals.quiz(1)
+    suite = (evals.path / "test_quiz.py").read_text()
+    evals.pytester.makepyfile(**{f"{team}/test_evals": suite for team in ("billing", "support")})
+    evals.pytester.makepyfile(one=BOT, two=BOT)
+    for arguments in (["billing", "support"], ["test_quiz.py", "--harness=one:agent,two:agent"]):
+        result = evals.pytest(*arguments, "--import-mode=importlib", f"-n{workers}")
+        assert "would share the cell" in result.stdout.str() + result.stderr.str()
+        assert result.ret != 0
+    assert provider.requests == []
+
+
+def test_a_users_own_assertion_is_never_taken_for_a_wrong_answer(evals, provider):
+    evals.quiz(1)
+    evals.pytester.makepyfile(rules="def polite(record):\n    assert 'please' in record.raw_output")
+    edit(evals.path / "test_quiz.py", "assert_gates(record)", "__import__('rules').polite(record)")
+    provider.script = lambda request: "Answer: B"
+    evals.pytest("--min-accuracy=0").assert_outcomes(failed=1, passed=1)
 
 
 def test_changed_rows_are_all_named_before_anything_is_sent(evals, provider):
@@ -103,7 +166,7 @@ def test_a_reference_that_the_scorer_cannot_use_stops_the_run_first(evals, provi
     (evals.path / "rows.csv").write_text("id,question,answer\nsum,2+2?,4\ncity,Capital?,Lima\n")
     result = evals.run("-k", "custom", "--data=custom=rows.csv", "--scorer=numeric")
     assert (result.ret, provider.requests) == (pytest.ExitCode.USAGE_ERROR, [])
-    result.stderr.fnmatch_lines(["*scorer cannot use*", "  city: *"])
+    result.stderr.fnmatch_lines(["*these rows cannot be used*", "  city: *"])
 
 
 def test_a_second_try_is_kept_whole_and_counted(evals, provider):
@@ -118,7 +181,7 @@ def test_a_second_try_is_kept_whole_and_counted(evals, provider):
     assert (earlier["score"], earlier["answered"]) == (0, True)
     kept = evals.run_dir / earlier["kept_at"]
     assert strict_json(kept) == first
-    assert (kept.parent / "logprobs/q1.jsonl").read_text().count('"B"')
+    assert "B" in [token.token for _, token in logprobs.read(kept.parent / "logprobs/q1.bin")]
     assert evals.proctor("audit", "run").ret == 0
 
 
@@ -173,7 +236,9 @@ def test_the_command_and_its_origin_are_saved_and_no_secret_is(evals, provider):
     provider.script = lambda request: Fail(400) if "1" in request.text else "Answer: A"
     result = evals.pytest(*flags)
     result.stdout.fnmatch_lines(["Digest:  sha256:*", "Resume:  pytest *<redacted>*--run-id=run"])
-    files = [path.read_text() for path in evals.run_dir.rglob("*") if path.is_file()]
+    files = [
+        path.read_text(errors="replace") for path in evals.run_dir.rglob("*") if path.is_file()
+    ]
     assert not [s for s in secrets for text in (result.stdout.str(), *files) if s in text]
     [session] = manifest(evals)["sessions"]
     assert (session["git_commit"], session["endpoint"]) == (commit, "the lab")

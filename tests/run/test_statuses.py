@@ -140,7 +140,7 @@ def test_a_permanent_fault_stops_the_run_with_one_message(
     assert len(provider.requests) <= (100 if fault.status == 403 else 4)
     assert result.stdout.str().count(advice) == 1
     result.stdout.fnmatch_lines(["Resume:  pytest *"])
-    saved = "".join(f.read_text() for f in evals.run_dir.rglob("*") if f.is_file())
+    saved = "".join(f.read_text(errors="replace") for f in evals.run_dir.rglob("*") if f.is_file())
     assert "provider_error" in saved
     assert "sk-a-long-secret" not in saved + result.stdout.str()
 
@@ -165,10 +165,11 @@ def test_a_harness_is_judged_by_what_the_witness_saw(evals, provider):
     evals.quiz(6, harness(script.strip()))
     replies = {"fail": Fail(400), "cut": Say('{"answer', "length")}
     provider.script = lambda request: replies.get(request.text, "anything")
-    evals.pytest("--max-requests=3").assert_outcomes(passed=1, failed=2, errors=3)
+    evals.pytest("--max-requests=3").assert_outcomes(passed=2, failed=2, errors=2)
+    assert evals.summaries()[0]["not_proven"]["no model was asked"] == 1
     assert [(r["score_status"], r["metadata"]["failure_reason"]) for r in evals.records()] == [
         ("agent_error", "agent_error"),
-        ("audit_failed", "provider_answered"),
+        ("valid_scored", None),
         ("valid_scored", "max_requests"),
         ("provider_error", "bad_request"),
         ("valid_scored", None),
@@ -327,11 +328,55 @@ def test_the_record_format(evals, provider, snapshot):
         "wire_digest",
     )
     assert record == snapshot(exclude=props(*varying, "score_metadata"))
-    for path in (*record["artifact_manifest"]["files"], record["logprobs_int16_path"]):
+    for path in (*record["artifact_manifest"]["files"], record["logprobs_file"]):
         assert (evals.run_dir / path).is_file()
     request = evals.run_dir / "pictures-direct_llm/artifacts/p0/agent/request_messages.json"
     assert request.read_text() == snapshot
     # The manifest has the command line, with whatever paths that holds.
     files = [file for file in evals.run_dir.rglob("*.json*") if file.name != "run_manifest.json"]
-    saved = "".join(file.read_text() for file in files)
+    saved = "".join(file.read_text(errors="replace") for file in files)
     assert str(evals.path) not in saved
+
+
+def test_an_os_error_that_is_not_about_the_runs_folder_costs_one_row(evals):
+    flaky_runtime = """
+from proctor import Runtime
+
+class Late(Runtime):
+    name, open = "late", None
+
+    async def prepare(self, environment, image):
+        raise TimeoutError("the engine is slow")
+
+@pytest.fixture(scope="session")
+def sandbox(proctor_session):
+    return Late(proctor_session.options)
+"""
+    evals.quiz(3, flaky_runtime)
+    suite = evals.path / "test_quiz.py"
+    checked = (
+        'options=("yes", "no"), environment=None if n else __import__("proctor").Environment()'
+    )
+    suite.write_text(suite.read_text().replace('options=("yes", "no")', checked))
+    result = evals.pytest("--concurrency=1")
+    result.assert_outcomes(passed=2, errors=1)
+    result.stdout.fnmatch_lines(["*TimeoutError: the engine is slow*"])
+    result.stdout.no_fnmatch_line("*Cannot write*")
+
+
+def test_a_gate_sees_the_same_record_in_a_run_and_in_its_audit(evals, provider, monkeypatch):
+    site = evals.pytester.mkdir("site")
+    (site / "spy.py").write_text(
+        "def spy(r):\n"
+        "    print(r.task_id, r.score_status, r.score, r.error, file=open('seen.txt', 'a'))\n"
+    )
+    (site / "spy-1.dist-info").mkdir()
+    (site / "spy-1.dist-info/METADATA").write_text("Name: spy\nVersion: 1\n")
+    (site / "spy-1.dist-info/entry_points.txt").write_text("[proctor.gates]\nspy = spy:spy\n")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    evals.quiz(2)
+    provider.script = lambda request: Fail(400) if number(request) else "Answer: A"
+    evals.pytest("--concurrency=1")
+    evals.proctor("audit", "results/run")
+    seen = sorted((evals.path / "seen.txt").read_text().splitlines())
+    assert seen == ["q0 not_scored None None"] * 2 + ["q1 provider_error None None"] * 2

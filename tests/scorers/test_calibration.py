@@ -3,7 +3,7 @@
 import pytest
 from proctor.scorers.replies import confidence
 
-from proctor.benchmarks.calibration import calibration
+from proctor.benchmarks.hle import calibration
 from proctor.core.record import Record
 
 

@@ -153,7 +153,7 @@ def test_a_rubric_gives_weighted_credit_and_a_reason_for_each_criterion(judge, t
         (False, None, 0),
         (True, 0.75, 1),
     ]
-    assert lines[1]["reason"] == "says refund: Looked for refund."
+    assert lines[1]["reason"] == "missed: says refund: Looked for refund."
 
     judge.script = lambda request: by_words(request).replace('"number": 3', '"number": 2')
     status, lines = score()
@@ -192,7 +192,7 @@ def test_each_row_keeps_its_own_scorer_through_resume_rescore_and_audit(evals, j
         return [(record["scorer_name"], record["score"]) for record in evals.records()]
 
     evals.pytest("--no-preflight", "-n", "2", *judge.flags).assert_outcomes(passed=4)
-    assert scores() == [("rubric", 0.75), ("json_schema", 1), ("tone", 0.4), ("exact_match", 1)]
+    assert scores() == [("rubric", 0.75), ("json_schema", 1), ("tone", 0.4), ("auto", 1)]
     assert evals.records()[0]["score_metadata"]["criteria"][1]["reason"] == "Looked for refund."
 
     evals.pytester.makepyfile(mine=MINE % 5)
@@ -204,4 +204,4 @@ def test_each_row_keeps_its_own_scorer_through_resume_rescore_and_audit(evals, j
     assert "E error: 1" in next(evals.run_dir.glob("*/status/dashboard.txt")).read_text()
     assert evals.proctor("rescore", evals.run_dir, "--scorer=contains", *judge.flags).ret == 0
     assert (len(evals.provider.requests), len(judge.requests)) == (4, 2)
-    assert evals.proctor("audit", evals.run_dir).ret == 0
+    assert evals.proctor("audit", evals.run_dir).ret == 3

@@ -8,7 +8,7 @@ from provider import Fail, Say
 from reader import seeing
 from suite import ROOT, SUPPORT, strict_json
 
-from proctor.api.benchmark import Dataset
+from proctor.data.benchmark import Dataset
 
 THREE = "standins:command,standins:honest,standins:shrinking"
 REMOTE = "http://127.0.0.1/picture.png"  # Only ever a text: the scripted server fetches nothing.
@@ -91,8 +91,8 @@ def test_an_agent_that_loses_the_image_in_any_way_fails_the_audit(smokes, evals)
     names = ("blind", "swapping", "mentioning", "forgetful")
     _, audit = smokes("--harness", ",".join(f"standins:{n}" for n in names), "--max-tasks=1")
 
-    assert checks(audit) == ["images_delivered", "no_text_fallback"] * 3 + ["no_text_fallback"]
-    assert "forgetful" in audit["failures"][-1]["cell"]
+    assert sorted(checks(audit)) == ["images_delivered"] * 3 + ["no_text_fallback"] * 4
+    assert sum("forgetful" in failure["cell"] for failure in audit["failures"]) == 1
     assert [row["images"] for row in audit["rows"]] == [["missing"]] * 4
     assert {record["score_status"] for record in evals.records()} == {"audit_failed"}
 
@@ -103,6 +103,15 @@ def test_a_missing_engine_stops_at_validate_without_a_model_call(smokes, evals, 
     result.assert_outcomes(failed=1, skipped=11)
     assert checks(audit) == ["validate"]
     assert not provider.requests
+
+
+def test_all_that_is_missing_is_said_at_once(evals):
+    engine = ("--runtime=podman", "--engine-socket", evals.path / "none.sock")
+    evals.proctor("run", "smokes", *engine, "--data=mmmu_pro=none.jsonl", "--run-id=run")
+
+    [failure] = json.loads((evals.run_dir / "audit.json").read_text())["failures"]
+    message = failure["message"]
+    assert [part for part in ("--base-url", "none.jsonl", "none.sock") if part not in message] == []
 
 
 @pytest.mark.parametrize("counted", [True, False])

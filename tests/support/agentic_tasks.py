@@ -8,19 +8,20 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 from provider import MODEL, Say
 
+from proctor.agentic_mme.benchmark import AgenticMme
 from proctor.api import gates
 from proctor.api.harness import load_harness
 from proctor.api.scorer import load_scorer
-from proctor.benchmarks.agentic_mme import AgenticMme
-from proctor.core.record import Record
+from proctor.core.record import Manifest
 from proctor.options import Options
-from proctor.results.verdicts import scorable, score_record
-from proctor.run.attempt import AttemptRunner
-from proctor.run.cell_setup import CellSetup
+from proctor.results.verdicts import score_record
+from proctor.run.batch import Batch
+from proctor.run.components import CellSetup, Components
 from proctor.run.coordinator import Coordinator
-from proctor.run.providers import Providers
+from proctor.run.plan import Claim, Key
+from proctor.run.row import Row, Run, attempt
 from proctor.sandboxes.host import Host
-from proctor.store.artifacts import AttemptFiles
+from proctor.witness.witness import Witness
 
 OPEN = (
     "import os\nfrom PIL import Image, ImageEnhance, ImageFilter, ImageOps\n"
@@ -130,7 +131,7 @@ class ScriptedAttempts:
 
     @property
     def requests(self):
-        return [r for r in self.provider.requests if r.body["model"] == MODEL]
+        return [r for r in self.provider.requests if r.body["model"] != "judge"]
 
     @property
     def judged(self):
@@ -160,17 +161,18 @@ class ScriptedAttempts:
         setup = CellSetup(
             load_harness(harness, options), scorer, self.runtime(options), gates.BUILT_IN
         )
-        record = Record(task_id=task.id, score_status="runtime_error")
+        manifest = Manifest(cell=next(self._cells), benchmark_name="", agent_name=harness)
+        batch = Batch(setup, manifest, options, Components(options), [], None)
         coordinator = Coordinator(options.replace(preflight=False, model=MODEL), self.run_dir, 1)
-        providers = Providers(coordinator, options, self.run_dir)
-        files = AttemptFiles(self.run_dir, next(self._cells), task.id, 0)
-        self.runner = AttemptRunner(task, record, setup, files, options)
+        run = Run(coordinator, Witness(options, coordinator.shared), self.run_dir)
+        row = Row(Key(manifest.cell, task.id, 0), task, batch)
         try:
-            await self.runner.run(providers)
-            if scorable(record):
-                await score_record(record, scorer, providers.judges, self.run_dir, options)
+            record = await attempt(row, run, Claim("attempt"), self.run_dir)
+            if record.scorable:
+                await score_record(record, scorer, run.witness, self.run_dir, options)
         finally:
-            await providers.close()
+            await run.witness.close()
+        self.stopped = coordinator.stopped
         for request in self.requests:
             assert_valid_order(request)
         return record

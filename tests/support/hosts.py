@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+from proctor.store import logprobs
 from proctor.witness.preflight import number_picture
 
 SUITE = """
@@ -36,6 +37,7 @@ async def test_quiz(task, harness, grade):
 # One connection, as execnet's own socket server takes it. It prints its port first.
 SERVER = """
 import sys
+from proctor.store import logprobs
 from execnet.gateway_base import get_execmodel
 from execnet.script import socketserver
 
@@ -69,6 +71,6 @@ def assert_all_arrived(evals):
         assert len(files) == 3
         for path, sha256 in files.items():
             assert hashlib.sha256((evals.run_dir / path).read_bytes()).hexdigest() == sha256
-        assert len((evals.run_dir / record["logprobs_path"]).read_text().splitlines()) == 2
+        assert len(list(logprobs.read(evals.run_dir / record["logprobs_file"]))) == 2
     assert len(list((evals.run_dir / "images").iterdir())) == 4
     return records

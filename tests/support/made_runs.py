@@ -4,7 +4,7 @@ import hashlib
 import io
 
 from proctor.core.files import write_atomically
-from proctor.core.record import DatasetInfo, Error, Manifest, Record, Usage
+from proctor.core.record import DatasetInfo, Error, Exchange, Manifest, Record, Usage
 from proctor.options.models import folder_name
 from proctor.store import Cell
 
@@ -23,6 +23,9 @@ def record(task_id, mark, sample=0, **fields):
             "token_usage": Usage(prompt_tokens=100, completion_tokens=10, total_tokens=110),
         }
     defaults |= {"ground_truth": "A", "problem": f"Question {task_id}"}
+    if "spending" not in fields:  # Without a wire log, its usage says what it spent.
+        defaults["lacks"] = ["wire_log"]
+    defaults |= {"wire_log": "wire.jsonl", "exchanges": [Exchange(call_index=0, completed=True)]}
     return Record(task_id=task_id, sample_index=sample, **defaults | fields)
 
 

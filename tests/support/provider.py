@@ -207,8 +207,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(json.loads(body), headers, self.path)
-        with self.server.counting(request):
-            reply = self.server.script(request)
+        # A resume's repeats of saved requests are kept apart from what rows ask.
+        is_repeat = headers.get("x-proctor-purpose") == "preflight"
+        self.server.repeats += [request] * is_repeat
+        with contextlib.nullcontext() if is_repeat else self.server.counting(request):
+            reply = self.server.repeated(request) if is_repeat else self.server.script(request)
         if reply is HANG:
             self.server.closing.wait(120)
             self.close_connection = True
@@ -245,7 +248,9 @@ class Provider(ThreadingHTTPServer):
         super().__init__((host, port), _Handler)
         self.script = script
         self.url = f"http://{host}:{self.server_port}/v1"
-        self.requests = []
+        self.requests, self.repeats = [], []
+        self.repeated = lambda request: Fail(400)
+        """What answers a resume's repeats. By default they tell it nothing."""
         self.in_flight = self.peak = 0
         self.changed = threading.Condition()
         self.closing = threading.Event()

@@ -7,7 +7,7 @@ from PIL import Image
 
 from proctor import Options
 from proctor.core import registry
-from proctor.run import datasets
+from proctor.data import datasets
 
 
 def png(number):

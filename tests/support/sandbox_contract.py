@@ -12,9 +12,10 @@ from provider import MODEL
 from proctor.core import registry
 from proctor.core.errors import SandboxError
 from proctor.options import Options
-from proctor.witness.endpoint import Endpoint, Policy
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings
+from proctor.witness.upstream import Upstream
 
 KEY = "sk-never-inside-a-sandbox"
 OUTPUT_LIMIT = 1024**2
@@ -59,12 +60,12 @@ async def running(runtime, **settings):
 
 
 @asynccontextmanager
-async def session_to(provider):
-    witness = Witness(Endpoint(provider.url, MODEL), Policy())
+async def calls_to(provider):
+    upstream = Upstream(Endpoint(provider.url, MODEL), RequestSettings())
     try:
-        yield ModelSession(witness)
+        yield ModelCalls(upstream)
     finally:
-        await witness.close()
+        await upstream.close()
 
 
 async def shell(sandbox, script, **settings):
@@ -204,6 +205,11 @@ class Contract:
         assert done.stdout.endswith(b"last\n")
         assert b"had 50000011 bytes" in done.stdout
         assert (done.exit_code, done.stderr) == (0, b"calm\n")
+        assert done.stdout_truncated
+
+    async def test_a_flood_of_stderr_leaves_the_answer_whole(self, box):
+        done = await shell(box, "echo answer; head -c 2000000 /dev/zero >&2")
+        assert (done.stdout, done.truncated, done.stdout_truncated) == (b"answer\n", True, False)
 
     async def test_a_new_sandbox_is_empty_and_reaches_only_its_model(
         self, runtime, box, provider, monkeypatch
@@ -211,7 +217,7 @@ class Contract:
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         provider.script = lambda request: f"{len(request.text)} characters"
         await box.put({"older": b""})
-        async with session_to(provider) as session, runtime.open("base", session) as sandbox:
+        async with calls_to(provider) as calls, runtime.open("base", calls) as sandbox:
             assert await sandbox.get(".") == {}
             assert sandbox.info.id != box.info.id
             assert await ask(sandbox, "x" * 3_000_000) == "3000000 characters"
@@ -244,4 +250,4 @@ class Contract:
         assert not self.exists(opened.result())
 
 
-line_to = session_to
+line_to = calls_to

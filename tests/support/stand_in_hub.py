@@ -15,10 +15,11 @@ TOKEN = "hf_stand_in"
 class Repo:
     files: dict
     gated: bool = False
+    pinned: str = ""
 
     @property
     def commit(self):
-        return hashlib.sha1(repr(self.files).encode()).hexdigest()
+        return self.pinned or hashlib.sha1(repr(self.files).encode()).hexdigest()
 
 
 @dataclass

@@ -40,14 +40,16 @@ class Evals:
         self.run_dir = self.path / "results" / "run"
 
     def arguments(self, *arguments):
-        fixed = ["--model", MODEL, "--base-url", self.provider.url, "--run-id", "run"]
+        fixed = ["--base-url", self.provider.url, "--run-id", "run"]
+        if not any(str(word).startswith("--models") for word in arguments):
+            fixed = ["--model", MODEL, *fixed]
         return [*fixed, "-o", f"cache_dir={self.path / '.pytest_cache'}", *map(str, arguments)]
 
-    def pytest(self, *arguments, timeout=240):
+    def pytest(self, *arguments, timeout=120):
         """Run pytest against the scripted provider. Later options outrank earlier ones."""
         return self.pytester.runpytest_subprocess(*self.arguments(*arguments), timeout=timeout)
 
-    def run(self, *arguments, timeout=240):
+    def run(self, *arguments, timeout=120):
         """Run the checkout's `evals/`."""
         return self.pytest(ROOT / "evals", *arguments, timeout=timeout)
 
@@ -57,7 +59,7 @@ class Evals:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, **pipes, text=True, start_new_session=True)
 
-    def proctor(self, *arguments, timeout=240):
+    def proctor(self, *arguments, timeout=120):
         return self.pytester.run(
             Path(sys.executable).with_name("proctor"), *arguments, timeout=timeout
         )

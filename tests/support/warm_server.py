@@ -24,7 +24,7 @@ AT_ONCE = ("pytest", *PLUGINS, "aiohttp.web", "filelock", "msgspec", "pdb", "xdi
 # These wait until a run has used them, so that a single test does not pay for them all.
 ONCE_USED = (
     *("jinja2", "mpmath", "numpy", "openai", "openai.resources", "PIL.Image"),
-    *("pyarrow", "pyarrow.parquet", "sympy", "yaml"),
+    *("pyarrow", "pyarrow.parquet", "yaml"),
 )
 LIBRARY_PATH = list(sys.path)
 

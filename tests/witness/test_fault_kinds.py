@@ -37,7 +37,7 @@ def test_a_body_that_says_nothing_leaves_the_kind_to_the_status(body, case):
         (200, {"error": {"code": 429}}, "rate_limited"),
         (200, {"error": {"code": 401, "message": "who?"}}, "bad_key"),
         (402, {"error": {"message": "pay"}}, "no_quota"),
-        (403, {"error": {"message": "flagged by moderation"}}, "forbidden"),
+        (403, {"error": {"message": "not for this region"}}, "forbidden"),
         (404, {"error": {"message": "No endpoints found that support image input"}}, "no_vision"),
         (404, {"error": {"message": "The model `x` does not exist."}}, "unknown_model"),
         (404, {"detail": "Not Found"}, "not_found"),

@@ -9,11 +9,12 @@ from provider import MODEL, Fail, in_turn
 from proctor.core.errors import ScorerError
 from proctor.core.record import Record
 from proctor.options import Options
-from proctor.run.coordinator import Coordinator
-from proctor.run.providers import Providers
 from proctor.store import wire_log
 from proctor.store.artifacts import AttemptFiles
+from proctor.witness.deadline import Deadline
 from proctor.witness.preflight import number_picture
+from proctor.witness.shared import Shared
+from proctor.witness.witness import Witness
 
 PICTURE = number_picture(7)
 URL = "data:image/png;base64," + base64.b64encode(PICTURE).decode()
@@ -25,13 +26,14 @@ def remote(provider, tmp_path):
     options = Options.of(
         model=MODEL, base_url=provider.url, judge_model="j", judge_extra_body={"max_tokens": 4000}
     )
-    return Providers(Coordinator(options, tmp_path / "run", 1), options, None)
+    return Witness(options, Shared(options, tmp_path / "run"), remote=True)
 
 
-async def attempted(providers, scratch, task_id="t"):
+async def attempted(witness, scratch, task_id="t"):
     record = Record(task_id=task_id, cell="cell", score_status="scorer_error")
     about = {"model_name": "", "system_prompt": "", "has_images": False, "needs_model": True}
-    async with providers.attempt(record, AttemptFiles(scratch, "cell", task_id, 0), **about) as own:
+    files = AttemptFiles(scratch, "cell", task_id, 0)
+    async with witness.calls(record, files, Deadline(), **about) as own:
         await own.complete({"messages": [{"role": "user", "content": "Which?"}]})
     return record
 
@@ -42,7 +44,7 @@ async def test_a_ruling_is_paid_for_once_unless_it_cannot_be_read(provider, remo
     record = await attempted(remote, tmp_path)
 
     async def ask():
-        async with remote.judges.open(record, tmp_path) as judge:
+        async with remote.judge(record, tmp_path) as judge:
             return await judge.ask(SHOWN, int)
 
     with pytest.raises(ScorerError, match="cannot be read"):
@@ -66,9 +68,7 @@ async def test_a_judge_that_fails_its_first_rows_alike_stops_the_run(provider, r
     provider.script = lambda request: Fail(403) if request.body["model"] == "j" else "A"
     permanent = []
     for task_id in "abcde":
-        async with remote.judges.open(
-            await attempted(remote, tmp_path, task_id), tmp_path
-        ) as judge:
+        async with remote.judge(await attempted(remote, tmp_path, task_id), tmp_path) as judge:
             with pytest.raises(ScorerError) as caught:
                 await judge.ask(SHOWN, int)
         permanent.append(caught.value.permanent)

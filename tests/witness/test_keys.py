@@ -1,5 +1,6 @@
 """Keys go to the provider and into no file, and the route to it is the one that the user set."""
 
+import json
 import shutil
 import ssl
 import subprocess
@@ -10,9 +11,10 @@ from provider import MODEL, Fail, Provider, Say, in_turn
 from proctor.core import redaction
 from proctor.core.errors import ProviderError
 from proctor.options import Options
-from proctor.witness.endpoint import Endpoint, Policy
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings
+from proctor.witness.upstream import Upstream
 
 SECRETS = ("sk-variable-123", "header-secret-123", "query-secret-123", "body-secret-123")
 TELLING = """
@@ -28,11 +30,11 @@ def harness():
 
 
 async def ask(url):
-    witness = Witness(Endpoint(url, MODEL), Policy())
+    upstream = Upstream(Endpoint(url, MODEL), RequestSettings())
     try:
-        return await ModelSession(witness).complete({"messages": []})
+        return await ModelCalls(upstream).complete({"messages": []})
     finally:
-        await witness.close()
+        await upstream.close()
 
 
 @pytest.fixture
@@ -61,7 +63,11 @@ def test_no_secret_is_saved_or_shown_whoever_repeats_it(evals, provider, monkeyp
     sent = provider.requests[0]
     assert (sent.headers["api-key"], sent.headers["x-title"]) == (SECRETS[1], "Quiz")
     assert sent.headers["authorization"] == f"Bearer {SECRETS[0]}"
-    files = {path: path.read_text() for path in evals.run_dir.rglob("*") if path.is_file()}
+    files = {
+        path: path.read_text(errors="replace")
+        for path in evals.run_dir.rglob("*")
+        if path.is_file()
+    }
     for where, text in (files | {"the terminal": result.stdout.str()}).items():
         assert not [secret for secret in SECRETS if secret in text], where
 
@@ -80,6 +86,12 @@ def test_a_placeholder_key_is_left_in_an_answer(monkeypatch, key):
         (["-o", "header=a=b"], ["-o", "header=a=<redacted>"]),
         (["http://me:pw@host/v1?v=2&key=k"], ["http://<redacted>@host/v1?v=2&key=<redacted>"]),
         (['--extra-body={"api_key": "k"}'], ['--extra-body={"api_key": "<redacted>"}']),
+        (["--base-url=http://h/t0k3n/v1"], ["--base-url=http://h/<redacted>/v1"]),
+        (['--extra-body={"hf_token": "a"}'], ['--extra-body={"hf_token": "<redacted>"}']),
+        (
+            ["--db-password", "a", "--max-tokens=9"],
+            ["--db-password", "<redacted>", "--max-tokens=9"],
+        ),
         (["-k", "a or b", '{"seed":1}'], ["-k", "a or b", '{"seed":1}']),
     ],
 )
@@ -135,3 +147,50 @@ async def test_a_private_authority_is_trusted_once_its_bundle_is_named(tmp_path,
             await ask(url)
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
         assert (await ask(url)).text == "Answer: A"
+
+
+def test_only_what_is_known_to_be_safe_is_saved(evals, provider, monkeypatch):
+    evals.quiz(2)
+    monkeypatch.setenv("OPENAI_API_KEY", "k3y9")
+    secrets = ["k3y9", "c00kie", "path-t0ken", "AKIA/x9+z", "odd-Field-7"]
+    said = " ".join(secrets) + " \x1b[2J"
+    provider.script = lambda request: Fail(400, said) if "1" in request.text else "Answer: A"
+    body = {"aws_secret_access_key": secrets[3], "whatever": secrets[4], "stop": ["Q1:"]}
+    flags = [
+        *(
+            "--base-url",
+            provider.url.replace("/v1", f"/{secrets[2]}/v1"),
+            "--model=gpt-4o-mini-2024",
+        ),
+        *("--header", f"Cookie=a={secrets[1]}; b=2", "--extra-body", json.dumps(body)),
+        "--header=azureml-model-deployment=gpt-4o-mini-2024",
+    ]
+    result = evals.pytest(*flags)
+    files = [
+        path.read_text(errors="replace") for path in evals.run_dir.rglob("*") if path.is_file()
+    ]
+    shown = result.stdout.str()
+    assert [s for s in (*secrets, "\x1b[2J") for text in (shown, *files) if s in text] == []
+    assert provider.requests[0].body["whatever"] == secrets[4]
+    assert evals.records()[0]["exchanges"][0]["parameters"]["stop"] == ["Q1:"]
+    provider.script = lambda request: "Answer: A"
+    evals.pytest(*flags).assert_outcomes(passed=2)
+    assert evals.proctor("audit", "run").ret == 0
+    evals.pytester.runpytest_subprocess("--replay=run").assert_outcomes(passed=2)
+
+
+def test_a_key_goes_only_to_the_host_that_it_is_for(evals, provider, monkeypatch):
+    evals.quiz(1)
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-runs-own-endpoint")
+    with Provider() as other:
+        models = {"models": [{"name": "ours"}, {"name": "theirs", "base_url": other.url}]}
+        (evals.path / "models.json").write_text(json.dumps(models))
+        evals.pytest("--models=models.json", "--model=ours,theirs").assert_outcomes(passed=2)
+        alone = ["--models=models.json", "--model=theirs"]
+        monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+        (evals.path / "models.json").write_text(json.dumps(models["models"][1:]))
+        evals.pytester.runpytest_subprocess(*alone).assert_outcomes(passed=1)
+        assert ["authorization" in request.headers for request in other.requests] == [False] * 2
+    assert "authorization" in provider.requests[0].headers
+    slip = evals.pytest("--models=models.json", "--model=their")
+    slip.stderr.fnmatch_lines(["*--model their is not among the models*"])

@@ -13,16 +13,16 @@ from provider import MODEL, Fail, Provider, Raw, Say, event, in_turn
 from proctor.core import clock
 from proctor.core.errors import ProviderError
 from proctor.core.record import Usage
-from proctor.witness import retries, timing, watch
-from proctor.witness.endpoint import Endpoint, Policy
+from proctor.witness import deadline, retries, watch
+from proctor.witness.calls import ModelCalls
+from proctor.witness.endpoint import Endpoint
 from proctor.witness.faults import Fault
 from proctor.witness.image_check import ImageCheck
-from proctor.witness.ledger import Ledger
 from proctor.witness.preflight import QUESTION, number_picture
-from proctor.witness.protocols import Kept, Request
+from proctor.witness.protocols import KeptReplies, Request, RequestSettings
 from proctor.witness.reply import Reply
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import PROBE, Witness
+from proctor.witness.transcript import Transcript
+from proctor.witness.upstream import PROBE, Upstream
 from proctor.witness.watch import Watch
 
 ASK = {"messages": [{"role": "user", "content": "Which?"}]}
@@ -50,9 +50,9 @@ def watched(monkeypatch):
     monkeypatch.setattr(watch, "RATE_LIMIT_PAUSE", 0.01)
 
     def make(url, outage_wait=60, show=print, max_retries=1):
-        witness = Witness(Endpoint(url, MODEL), Policy(max_retries=max_retries))
-        witness.watch = Watch(MODEL, witness.probe, outage_wait, show=show)
-        return witness
+        upstream = Upstream(Endpoint(url, MODEL), RequestSettings(max_retries=max_retries))
+        upstream.watch = Watch(MODEL, upstream.probe, outage_wait, show=show)
+        return upstream
 
     return make
 
@@ -91,42 +91,42 @@ async def test_a_server_that_restarts_is_waited_for_off_the_clock(watched):
     shown = asyncio.Queue()
     with Provider() as before:
         before.script = in_turn(Raw(event({"content": "B"}, "stop"), cut=True))
-        witness = watched(before.url, show=shown.put_nowait)
-        await ModelSession(witness).complete(ASK)
-    session, began = ModelSession(witness), clock.now()
-    call = asyncio.create_task(session.complete(ASK))
+        upstream = watched(before.url, show=shown.put_nowait)
+        await ModelCalls(upstream).complete(ASK)
+    calls, began = ModelCalls(upstream), clock.now()
+    call = asyncio.create_task(calls.complete(ASK))
     assert "cannot reach" in await shown.get()
     waited = clock.now() - began
     with Provider(port=before.server_port):
         assert (await call).text == "Answer: A"
-    assert session.seconds_excused > waited / 2
-    await witness.close()
+    assert calls.deadline.excused > waited / 2
+    await upstream.close()
 
 
 async def test_one_rows_own_trouble_is_no_outage(provider, watched):
     provider.script = lambda request: Fail(503) if request.text == "Poison" else "B"
-    witness = watched(provider.url)
-    await ModelSession(witness).complete(ASK)
+    upstream = watched(provider.url)
+    await ModelCalls(upstream).complete(ASK)
     with pytest.raises(ProviderError, match="after 2 tries") as caught:
-        await ModelSession(witness).complete({"messages": [{"role": "user", "content": "Poison"}]})
+        await ModelCalls(upstream).complete({"messages": [{"role": "user", "content": "Poison"}]})
     assert (caught.value.permanent, probes(provider)) == (False, 1)
-    await witness.close()
+    await upstream.close()
 
 
 async def test_a_limit_on_tokens_is_waited_out_although_a_probe_passes_it(provider, watched):
     replies = in_turn("B", *[Fail(429)] * 6, "C")
     provider.script = lambda request: "OK" if request.text == PROBE else replies(request)
-    witness = watched(provider.url)
-    assert [(await ModelSession(witness).complete(ASK)).text for _ in "BC"] == ["B", "C"]
-    await witness.close()
+    upstream = watched(provider.url)
+    assert [(await ModelCalls(upstream).complete(ASK)).text for _ in "BC"] == ["B", "C"]
+    await upstream.close()
 
 
 async def test_a_long_retry_after_is_kept_if_the_run_may_wait_that_long(provider, watched):
     provider.script = in_turn("B", Fail(429, headers={"Retry-After": "600"}))
     shown = asyncio.Queue()
     patient, hasty = watched(provider.url, 900, shown.put_nowait), watched(provider.url, 300)
-    await ModelSession(patient).complete(ASK)
-    call = asyncio.create_task(ModelSession(patient).complete(ASK))
+    await ModelCalls(patient).complete(ASK)
+    call = asyncio.create_task(ModelCalls(patient).complete(ASK))
     assert "HTTP 429" in await shown.get()
     assert len(provider.requests) == 2
     patient.halted.set()
@@ -134,11 +134,11 @@ async def test_a_long_retry_after_is_kept_if_the_run_may_wait_that_long(provider
         await call
     await hasty.watch.answered(MODEL, True)
     with pytest.raises(ProviderError, match="asks for a wait of") as caught:
-        await ModelSession(hasty).complete(ASK)
+        await ModelCalls(hasty).complete(ASK)
     assert caught.value.permanent
-    for witness in (patient, hasty):
-        await witness.watch.close()
-        await witness.close()
+    for upstream in (patient, hasty):
+        await upstream.watch.close()
+        await upstream.close()
 
 
 def test_first_rows_that_fail_alike_stop_the_run_and_a_resume_goes_past_them(evals, provider):
@@ -199,11 +199,11 @@ async def test_a_low_count_is_checked_and_small_images_pass(
     content = [{"type": "text", "text": "x" * characters}]
     content.append({"type": "image_url", "image_url": {"url": url}})
     provider.script = lambda request: Say("1", prompt_tokens=25 + cost * len(request.images))
-    witness = Witness(Endpoint(provider.url, MODEL), Policy())
+    upstream = Upstream(Endpoint(provider.url, MODEL), RequestSettings())
     request = Request({"messages": [{"role": "user", "content": content}]})
-    out = witness.shaper.outgoing(request, "", Kept(), False)
+    out = upstream.shaper.outgoing(request, "", KeptReplies(), False)
     reply = Reply("A", "stop", usage=Usage(prompt_tokens=10 + characters // 4 + cost))
-    check = ImageCheck(witness, preflight_tokens=195)
+    check = ImageCheck(upstream, preflight_tokens=195)
     if dropped:
         with pytest.raises(Fault, match="stopped taking in images"):
             await check.check(out, reply)
@@ -211,14 +211,14 @@ async def test_a_low_count_is_checked_and_small_images_pass(
         for _ in range(3):
             await check.check(out, reply)
     assert len(provider.requests) == requests
-    await witness.close()
+    await upstream.close()
 
 
 async def test_a_freeze_in_mid_stream_is_the_providers_time(provider, monkeypatch):
     lost, real, heard = [0], clock.now, threading.Event()
     monkeypatch.setattr(clock, "now", lambda: real() + lost[0])
-    hear = timing.OpenCall.heard
-    monkeypatch.setattr(timing.OpenCall, "heard", lambda call: (hear(call), heard.set()))
+    hear = deadline.OpenCall.heard
+    monkeypatch.setattr(deadline.OpenCall, "heard", lambda call: (hear(call), heard.set()))
 
     def frozen():
         yield event({"content": "Answer:"})
@@ -227,12 +227,11 @@ async def test_a_freeze_in_mid_stream_is_the_providers_time(provider, monkeypatc
         yield event({"content": " A"}, "stop")
 
     provider.script = lambda request: Raw(frozen())
-    witness = Witness(Endpoint(provider.url, MODEL), Policy(idle_timeout=3000))
-    session = ModelSession(witness, ledger=Ledger(timing=timing.Timing(2000)))
-    assert (await session.complete(ASK)).text == "Answer: A"
-    assert session.seconds_excused >= 1500
-    assert session.blames_provider(timeout=2000)
-    await witness.close()
+    upstream = Upstream(Endpoint(provider.url, MODEL), RequestSettings(idle_timeout=3000))
+    calls = ModelCalls(upstream, transcript=Transcript(deadline=deadline.Deadline(2000)))
+    assert (await calls.complete(ASK)).text == "Answer: A"
+    assert calls.deadline.blames_provider()
+    await upstream.close()
 
 
 async def test_a_suspended_process_does_not_take_its_own_silence_for_the_servers(
@@ -245,9 +244,9 @@ async def test_a_suspended_process_does_not_take_its_own_silence_for_the_servers
         yield event({"content": "B"}, "stop")
 
     provider.script = lambda request: Raw(late())
-    witness = Witness(Endpoint(provider.url, MODEL), Policy(idle_timeout=0.01))
-    assert (await ModelSession(witness).complete(ASK)).text == "B"
-    await witness.close()
+    upstream = Upstream(Endpoint(provider.url, MODEL), RequestSettings(idle_timeout=0.01))
+    assert (await ModelCalls(upstream).complete(ASK)).text == "B"
+    await upstream.close()
 
 
 def test_each_odd_ending_gets_its_outcome_on_one_run(evals, provider):

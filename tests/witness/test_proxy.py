@@ -1,68 +1,152 @@
-"""A proxy that carries an HTTPS connection must not learn any key."""
+"""The proxy's guards, against servers that the test starts on loopback."""
 
-import socketserver
-import threading
+import asyncio
+import contextlib
+import tempfile
+from pathlib import Path
 
 import pytest
-from proctor.harnesses.agentic import services
-from proctor.harnesses.agentic.gallery import ToolError
 
+from proctor.core import hosts
+from proctor.core.errors import ProctorError
+from proctor.core.record import Connection
 from proctor.options import Options
+from proctor.verifier.downloads import require_arrived
+from proctor.verifier.rewards import CheckError
+from proctor.witness.proxy import Proxy
 
-KEY = "sk-0123456789abcdefghij"
+LOCAL = "127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 169.254.0.9 100.64.0.1 0.0.0.0 224.0.0.1 ::1 :: "
+LOCAL += "fe80::1%eth0 fd00::1 fec0::1 ::ffff:10.0.0.1 64:ff9b::7f00:1 2002:a00:1:: ::10.0.0.1"
+
+
+@pytest.mark.parametrize("address", LOCAL.split())
+def test_no_pattern_or_name_leads_to_a_local_address(address):
+    assert not hosts.may_connect(["*", "*.1", "localhost", "example.org"], address, 443)
+
+
+def test_a_public_address_or_a_named_one_may_be_reached():
+    assert hosts.may_connect([], "93.184.216.34", 443)
+    assert hosts.may_connect(["10.0.0.5:80"], "10.0.0.5", 80)
+    assert not hosts.may_connect(["10.0.0.5:80"], "10.0.0.5", 22)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "host", "port", "allowed"),
+    [
+        ("example.org", "example.org", 8443, True),
+        ("example.org", "a.example.org", 443, False),
+        ("*.example.org", "a.b.example.org", 443, True),
+        ("*.example.org", "badexample.org", 443, False),
+        ("*", "example.org", 22, False),
+        ("*:8080", "example.org", 8080, True),
+    ],
+)
+def test_what_a_pattern_matches(pattern, host, port, allowed):
+    assert hosts.matches([pattern], host, port) is allowed
+
+
+def test_a_url_is_no_pattern():
+    with pytest.raises(ProctorError, match="expected HOST"):
+        Options.of(allow_host="https://example.org/x")
 
 
 @pytest.fixture
-def proxy(monkeypatch):
-    """The head of each request that reaches a proxy on loopback, which refuses them all."""
-    heads = []
+async def server():
+    """Its `seen` has all that each connection sent."""
 
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self):
-            heads.append(b"".join(iter(self.rfile.readline, b"\r\n")).decode())
-            self.wfile.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+    async def answer(reader, writer):
+        made.seen.append(await reader.readuntil(b"\r\n\r\n"))
+        if made.seen[-1].startswith(b"CONNECT"):
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            await reader.readuntil(b"\r\n\r\n")
+        with contextlib.suppress(TimeoutError):
+            made.seen[-1] += await asyncio.wait_for(reader.read(999), 0.05)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\nhello")
+        writer.close()
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        for name in ("https_proxy", "HTTPS_PROXY"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_address[1]}")
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        yield heads
-        server.shutdown()
-
-
-def assert_tunnels_without_the_key(heads, host):
-    assert heads
-    for head in heads:
-        assert head.startswith(f"CONNECT {host}:443")
-        assert KEY not in head
-        assert "authorization" not in head.lower()
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as made:
+        made.seen, made.port = [], made.sockets[0].getsockname()[1]
+        made.place = f"127.0.0.1:{made.port}"
+        yield made
 
 
-def test_the_models_key_stays_inside_the_tunnel(evals, proxy, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    evals.quiz(1)
-    evals.pytest("--base-url", "https://model.invalid/v1", "--max-retries", 0)
-    assert_tunnels_without_the_key(proxy, "model.invalid")
+async def ask(request, allowed, phase="agent", own=None, **options):
+    log = []
+    with tempfile.TemporaryDirectory() as folder:
+        proxy = Proxy(Options.of(allow_host=allowed, **options), phase, own, log)
+        async with proxy.serve(Path(folder, "s")):
+            reader, writer = await asyncio.open_unix_connection(Path(folder, "s"))
+            writer.write(request.encode())
+            answer = await reader.read()
+            writer.close()
+    return answer, log
 
 
-def test_the_judges_key_stays_inside_the_tunnel(evals, proxy, monkeypatch):
-    monkeypatch.setenv("JUDGE_API_KEY", KEY)
-    evals.quiz(1)
-    judge = ("--judge-model", "judge", "--judge-base-url", "https://judge.invalid/v1")
-    evals.pytest(*judge, "--scorer", "llm_judge", "--max-retries", 0)
-    assert_tunnels_without_the_key(proxy, "judge.invalid")
+def get(place):
+    return f"GET http://{place}/x?y HTTP/1.1\r\nHost: other\r\n\r\n"
 
 
-async def test_the_search_services_keys_stay_inside_the_tunnel(proxy, monkeypatch):
-    for name in ("SERPER_API_KEY", "IMGBB_API_KEY", "JINA_API_KEY"):
-        monkeypatch.setenv(name, KEY)
-    monkeypatch.setattr(services, "PAUSES", ())
-    url = "https://service.invalid"
-    web = services.Services(Options.of(serper_url=url, imgbb_url=url, jina_url=url))
-    for request in (web.search({"q": "ferry"}), web.lens(b"image"), web.page("https://a.invalid")):
-        with pytest.raises(ToolError):
-            await request
-    assert len(proxy) == 3
-    assert_tunnels_without_the_key(proxy, "service.invalid")
+def tunnel(place):
+    return f"CONNECT {place} HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\n\r\n"
+
+
+@pytest.mark.parametrize("form", [get, tunnel])
+async def test_a_connection_is_passed_on_and_counted(server, form, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdef")
+    answer, (seen,) = await ask(form(server.place), [server.place])
+    assert answer.endswith(b"hello")
+    assert (seen.allowed, seen.port, seen.sent) == (True, server.port, len(server.seen[0]))
+    assert (seen.received, b"sk-" in server.seen[0]) == (24, False)
+
+
+async def test_only_one_request_goes_on_with_its_own_host_and_body(server):
+    post = f"POST http://{server.place}/ HTTP/1.1\r\nHost: other\r\nContent-Length: 2\r\n\r\nab"
+    await ask(post + get("second.invalid"), [server.place])
+    head = f"POST / HTTP/1.1\r\nHost: {server.place}\r\nConnection: close\r\nContent-Length: 2"
+    assert server.seen == [f"{head}\r\n\r\nab".encode()]
+
+
+@pytest.mark.parametrize("form", [get, tunnel])
+@pytest.mark.parametrize(
+    ("host", "allowed", "more", "why"),
+    [
+        ("127.0.0.1", "", {}, "does not name it"),
+        ("127.0.0.1", "*:PORT", {}, "private address"),
+        ("localhost", "localhost", {}, "private address"),
+        ("2130706433", "*:PORT", {}, "private address"),
+        ("127.0.0.1", "check:127.0.0.1", {}, "does not name it"),
+        ("127.0.0.1", "127.0.0.1", {"own": ["example.org"]}, "the task does not"),
+        ("127.0.0.1", "127.0.0.1", {"base_url": "http://localhost:PORT/v1"}, "only through"),
+    ],
+)
+async def test_a_refused_connection_reaches_nothing(server, form, host, allowed, more, why):
+    port = str(server.port)
+    more = {key: v.replace("PORT", port) if isinstance(v, str) else v for key, v in more.items()}
+    answer, (seen,) = await ask(form(f"{host}:{port}"), allowed.replace("PORT", port), **more)
+    assert (answer[9:12], seen.allowed, server.seen) == (b"403", False, [])
+    assert why in seen.problem
+
+
+@pytest.mark.parametrize(
+    ("form", "start"), [(get, b"GET http://a.invalid"), (tunnel, b"CONNECT a.")]
+)
+async def test_the_users_own_proxy_is_used(server, form, start, monkeypatch):
+    async def unknown(host, port):
+        return []
+
+    monkeypatch.setattr("proctor.witness.proxy._addresses", unknown)
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"http://me:password@{server.place}")
+    assert (await ask(form("a.invalid:443"), "*"))[0][9:12] == b"403"
+    assert (await ask(form("a.invalid:443"), "a.invalid"))[0].endswith(b"hello")
+    (sent,) = server.seen
+    assert (sent.startswith(start), b"Proxy-Authorization: Basic" in sent) == (True, True)
+
+
+def test_a_lost_download_is_no_zero_unless_the_tests_ran():
+    lost = [Connection(host="a.example", port=443, phase="check", problem="--allow-host does not")]
+    require_arrived(lost, "2 failed in 1s", [])
+    with pytest.raises(
+        CheckError, match=r"--allow-host check:a\.example --allow-host check:b\.example"
+    ):
+        require_arrived(lost, "1 failed: No module named x", ["curl https://b.example/i.sh"])

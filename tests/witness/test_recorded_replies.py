@@ -2,8 +2,8 @@
 
 import pytest
 
-from proctor.store.wire_log import Attempt, Call
-from proctor.witness.recorded import Recorded, Recording
+from proctor.store.wire_log import Call, LoggedAttempt
+from proctor.witness.replay import RecordedAttempt, RecordedReplies
 
 TOOLS = [{"type": "function", "function": {"name": "bash"}}]
 
@@ -18,8 +18,8 @@ def recorded(*calls, finish="stop", same_question=True):
     for index, call in enumerate(calls):
         choice = {"message": {"content": f"reply {index}"}, "finish_reason": finish}
         call.call_index, call.reply = index, {"choices": [choice]}
-    attempt = Attempt("a", "c", "t", 0, "m", list(calls))
-    return Recorded([Recording(attempt, "run", same_question=same_question)], "run")
+    attempt = LoggedAttempt("a", "c", "t", 0, "m", list(calls))
+    return RecordedReplies([RecordedAttempt(attempt, "run", same_question=same_question)], "run")
 
 
 def test_an_agents_requests_are_matched_in_order_although_a_side_request_overtakes():

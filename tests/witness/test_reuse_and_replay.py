@@ -12,9 +12,9 @@ from provider import HANG, MODEL, Fail, Raw, Say, event
 
 from proctor.core.errors import ProctorError
 from proctor.options import Options
-from proctor.run.recordings import with_recorded_model
 from proctor.store import wire_log
 from proctor.witness.preflight import number_picture
+from proctor.witness.replay import with_recorded_model
 
 SUITE = """
 import json, os, pathlib, pytest

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from proctor.core.record import Usage
 from proctor.store import wire_log
-from proctor.store.wire_log import THIS_RUN, Call, Heading, Writer
+from proctor.store.wire_log import THIS_RUN, AttemptHeading, Call, Writer
 
 texts = st.sampled_from(["", "@", "@0", "@@1", "\u2028\r\n", "@0" * 40, "é" * 48]) | st.text(
     '@1a"', max_size=4
@@ -21,7 +21,9 @@ objects = st.dictionaries(texts, values, max_size=3)
 
 
 def writer(log, attempt_id="a"):
-    heading = Heading(attempt_id=attempt_id, cell="c", task_id="t", sample_index=0, model="m")
+    heading = AttemptHeading(
+        attempt_id=attempt_id, cell="c", task_id="t", sample_index=0, model="m"
+    )
     return Writer(heading, bytes(log), log.extend)
 
 

@@ -15,13 +15,14 @@ from provider import HANG, MODEL, Fail, Raw, Say, event, frame, in_turn
 from proctor.core.errors import BudgetExceeded, ProviderError
 from proctor.options import Options
 from proctor.store.artifacts import AttemptFiles
+from proctor.store.logprobs import read, write_sidecars
 from proctor.witness import retries
+from proctor.witness.calls import ModelCalls
 from proctor.witness.client import client_for
-from proctor.witness.endpoint import Endpoint, Policy
-from proctor.witness.protocols import decoder
+from proctor.witness.endpoint import Endpoint
+from proctor.witness.protocols import RequestSettings, decoder
 from proctor.witness.server import serve_tcp, serve_unix
-from proctor.witness.session import ModelSession
-from proctor.witness.upstream import Witness
+from proctor.witness.upstream import Upstream
 
 ASK = {"messages": [{"role": "user", "content": "Which?"}]}
 DONE = b"data: [DONE]\n\n"
@@ -35,16 +36,14 @@ def _no_backoff(monkeypatch):
 @pytest.fixture
 def connect(provider, tmp_path):
     @asynccontextmanager
-    async def opened(session=None, url=None, **options):
-        witness = Witness(
-            Endpoint(url or provider.url, MODEL), Policy.for_model(Options.of(**options))
+    async def opened(calls=None, url=None, **options):
+        upstream = Upstream(
+            Endpoint(url or provider.url, MODEL), RequestSettings.for_model(Options.of(**options))
         )
         try:
-            yield ModelSession(
-                witness, AttemptFiles(tmp_path, "cell", "task", 0), **(session or {})
-            )
+            yield ModelCalls(upstream, AttemptFiles(tmp_path, "cell", "task", 0), **(calls or {}))
         finally:
-            await witness.close()
+            await upstream.close()
 
     return opened
 
@@ -61,8 +60,8 @@ def connect(provider, tmp_path):
 )
 async def test_reasoning_is_kept_apart_however_it_comes(provider, connect, say, stream):
     provider.script = in_turn(say)
-    async with connect(stream=stream) as session:
-        reply = await session.complete(ASK)
+    async with connect(stream=stream) as calls:
+        reply = await calls.complete(ASK)
     assert (reply.reasoning, reply.text) == ("hm", "Answer: B")
     assert reply.usage.prompt_tokens == 10
     assert ("stream_options" in provider.requests[0].body) == stream
@@ -89,20 +88,20 @@ async def test_reasoning_is_kept_apart_however_it_comes(provider, connect, say, 
 )
 async def test_a_broken_reply_is_thrown_away_and_asked_again(provider, connect, broken):
     provider.script = in_turn(broken, "Answer: B")
-    async with connect() as session:
-        assert (await session.complete(ASK)).text == "Answer: B"
-    assert [e.completed for e in session.exchanges] == [False, True]
-    assert [e.accepted for e in session.exchanges] == [False, True]
+    async with connect() as calls:
+        assert (await calls.complete(ASK)).text == "Answer: B"
+    assert [e.completed for e in calls.exchanges] == [False, True]
+    assert [e.accepted for e in calls.exchanges] == [False, True]
     assert provider.requests[1].body["logprobs"]
-    assert session.seconds_excused >= session.exchanges[0].seconds - 0.001
+    assert calls.deadline.excused >= calls.exchanges[0].seconds - 0.001
 
 
 async def test_retries_are_bounded_and_then_the_session_is_closed(provider, connect):
     provider.script = in_turn(Fail(500))
-    async with connect(max_retries=2) as session:
+    async with connect(max_retries=2) as calls:
         for _ in range(2):
             with pytest.raises(ProviderError, match="after 3 tries") as caught:
-                await session.complete(ASK)
+                await calls.complete(ASK)
     assert len(provider.requests) == 3
     assert not caught.value.permanent
 
@@ -113,10 +112,10 @@ async def test_the_wait_that_the_server_asks_for_is_kept(provider, connect, monk
     async def pause(self, seconds):
         waits.append(seconds)
 
-    monkeypatch.setattr(Witness, "pause", pause)
+    monkeypatch.setattr(Upstream, "pause", pause)
     provider.script = in_turn(Fail(429, headers={"Retry-After": "7"}), "fine")
-    async with connect() as session:
-        await session.complete(ASK)
+    async with connect() as calls:
+        await calls.complete(ASK)
     assert waits == [7]
 
 
@@ -126,10 +125,11 @@ async def test_a_long_wait_for_the_first_token_is_the_providers_fault(provider, 
         yield event({"content": "B"}, "stop")
 
     provider.script = lambda request: Raw(late())
-    async with connect() as session:
-        await session.complete(ASK)
-    assert session.blames_provider(timeout=0.3)
-    assert not session.blames_provider(timeout=3000)
+    async with connect() as calls:
+        await calls.complete(ASK)
+    for seconds, blamed in ((0.3, True), (3000, False)):
+        calls.deadline.seconds = seconds
+        assert calls.deadline.blames_provider() is blamed
 
 
 async def test_a_full_context_is_the_agents_own_doing_after_its_first_reply(provider, connect):
@@ -145,17 +145,17 @@ async def test_a_full_context_is_the_agents_own_doing_after_its_first_reply(prov
 
 async def test_a_silent_stream_is_a_fault(provider, connect):
     provider.script = in_turn(HANG)
-    async with connect(idle_timeout=0.05, max_retries=0) as session:
+    async with connect(idle_timeout=0.05, max_retries=0) as calls:
         with pytest.raises(ProviderError, match="nothing came"):
-            await session.complete(ASK)
+            await calls.complete(ASK)
 
 
 async def test_an_endless_stream_is_cut_off_and_not_asked_again(provider, connect, monkeypatch):
     monkeypatch.setattr(decoder, "MAX_REPLY_EVENTS", 500)
     provider.script = in_turn(Raw(itertools.repeat(event({"content": "and "}) * 50, 100_000)))
-    async with connect() as session:
-        with pytest.raises(ProviderError, match="--max-tokens"):
-            await session.complete(ASK)
+    async with connect() as calls:
+        with pytest.raises(BudgetExceeded, match="--max-tokens"):
+            await calls.complete(ASK)
     assert len(provider.requests) == 1
 
 
@@ -163,54 +163,54 @@ async def test_a_server_that_is_not_there_stops_the_run(connect):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         url = f"http://user:hunter2@127.0.0.1:{reserved.getsockname()[1]}/v1"
-        async with connect(url=url) as session:
+        async with connect(url=url) as calls:
             with pytest.raises(ProviderError, match="--base-url") as caught:
-                await session.complete(ASK)
+                await calls.complete(ASK)
     assert caught.value.permanent
     assert "hunter2" not in str(caught.value)
 
 
 async def test_a_reply_cut_after_its_finish_reason_is_kept_with_unknown_usage(provider, connect):
     provider.script = in_turn(Raw(event({"content": "B"}, "stop") + b'data: {"usa', cut=True))
-    async with connect() as session:
-        reply = await session.complete(ASK)
+    async with connect() as calls:
+        reply = await calls.complete(ASK)
     assert (reply.text, reply.usage.total_tokens) == ("B", None)
 
 
 async def test_the_runs_settings_outrank_the_callers(provider, connect, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-the-real-key")
     options = {"temperature": 0.3, "max_tokens": 32768, "extra_body": '{"seed": 1}'}
-    async with connect(session={"system_prompt": "Be brief."}, **options) as session:
-        await session.complete(ASK | {"temperature": 1, "top_p": 0.5, "max_completion_tokens": 9})
+    async with connect(calls={"system_prompt": "Be brief."}, **options) as calls:
+        await calls.complete(ASK | {"temperature": 1, "top_p": 0.5, "max_completion_tokens": 9})
     body = provider.requests[0].body
     assert (body["temperature"], body["top_p"], body["seed"]) == (0.3, 0.5, 1)
     assert (body["max_tokens"], body.get("max_completion_tokens")) == (32768, None)
     assert body["messages"][0] == {"role": "system", "content": "Be brief."}
     assert provider.requests[0].headers["authorization"] == "Bearer sk-the-real-key"
-    assert session.exchanges[0].parameters["max_tokens"] == 32768
+    assert calls.exchanges[0].parameters["max_tokens"] == 32768
 
 
 async def test_the_token_cap_moves_to_the_field_that_the_server_takes(provider, connect):
     refusal = Fail(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
     provider.script = lambda request: refusal if "max_tokens" in request.body else "B"
-    async with connect(max_tokens=16, max_retries=0) as session:
-        await session.complete(ASK)
-        await session.complete(ASK)
+    async with connect(max_tokens=16, max_retries=0) as calls:
+        await calls.complete(ASK)
+        await calls.complete(ASK)
     assert [r.body.get("max_completion_tokens") for r in provider.requests] == [None, 16, 16]
 
 
 async def test_a_refusal_of_streams_names_the_flag(provider, connect):
     provider.script = in_turn(Fail(400, "Unsupported value: 'stream' does not support true"))
-    async with connect() as session:
+    async with connect() as calls:
         with pytest.raises(ProviderError, match="Give --no-stream"):
-            await session.complete(ASK)
+            await calls.complete(ASK)
 
 
 async def test_a_setting_that_the_user_gave_is_never_dropped(provider, connect):
     provider.script = in_turn(Fail(400, "Unsupported value: 'temperature' must be 1"))
-    async with connect(temperature=0) as session:
+    async with connect(temperature=0) as calls:
         with pytest.raises(ProviderError) as caught:
-            await session.complete(ASK)
+            await calls.complete(ASK)
     assert caught.value.permanent
     assert len(provider.requests) == 1
 
@@ -227,12 +227,15 @@ async def test_sidecars_hold_only_whole_replies_numbered_across_calls(provider, 
         Raw(token("a", math.log(0.6), math.log(0.2)) + event(finish="stop")),
         Raw(odd + event(finish="stop")),
     )
-    async with connect() as session:
-        await session.complete(ASK)
-        assert (await session.complete(ASK)).text == "\u2028c"
+    async with connect() as calls:
+        await calls.complete(ASK)
+        assert (await calls.complete(ASK)).text == "\u2028c"
 
-    def lines(folder):
-        [file] = (tmp_path / "cell" / folder).iterdir()
+    [stored] = (tmp_path / "cell" / "logprobs").iterdir()
+    write_sidecars(read(stored), tmp_path / "logprobs", tmp_path / "logprobs_int16")
+
+    def lines(name):
+        file = tmp_path / name
         return [json.loads(t, parse_constant=pytest.fail) for t in file.read_text().splitlines()]
 
     floats, ints = lines("logprobs"), lines("logprobs_int16")
@@ -242,7 +245,7 @@ async def test_sidecars_hold_only_whole_replies_numbered_across_calls(provider, 
     assert [c["prob_i16"] for c in ints[0]["top20"]] == [24575, 8192]
     assert ints[0]["entropy_nats"] == pytest.approx(-0.75 * math.log(0.75) - 0.25 * math.log(0.25))
     assert [c["prob_i16"] for c in ints[2]["top20"]] == [32767, 0, 0, 0]
-    stats = session.sidecars.stats()
+    stats = calls.logprob_file.stats()
     assert (stats.n_tokens, stats.max) == (3, pytest.approx(math.log(2)))
 
 
@@ -251,11 +254,11 @@ async def test_sidecars_hold_only_whole_replies_numbered_across_calls(provider, 
     [({"max_requests": 2}, "max_requests"), ({"max_tokens": 20}, "max_attempt_tokens")],
 )
 async def test_an_attempt_that_loops_runs_out_of_budget(provider, connect, limits, reason):
-    async with connect(session=limits) as session:
-        await session.complete(ASK)
-        await session.complete(ASK)
+    async with connect(calls=limits) as calls:
+        await calls.complete(ASK)
+        await calls.complete(ASK)
         with pytest.raises(BudgetExceeded) as caught:
-            await session.complete(ASK)
+            await calls.complete(ASK)
     assert (caught.value.reason, len(provider.requests)) == (reason, 2)
 
 
@@ -270,25 +273,25 @@ async def test_concurrency_backs_off_under_429s_and_recovers(provider, connect, 
         return "B"
 
     provider.script = limited
-    async with connect(max_retries=20, logprobs=False) as session:
-        await asyncio.gather(*(session.complete(ASK) for _ in range(40)))
-        assert session.witness.throttle.limit <= 2 * capacity
+    async with connect(max_retries=20, logprobs=False) as calls:
+        await asyncio.gather(*(calls.complete(ASK) for _ in range(40)))
+        assert calls.upstream.throttle.limit <= 2 * capacity
         assert len(provider.requests) < 120
 
         monkeypatch.setattr("proctor.witness.pacing._CAUTIOUS_SECONDS", 0)
         provider.script = in_turn("B")
-        await asyncio.gather(*(session.complete(ASK) for _ in range(40)))
+        await asyncio.gather(*(calls.complete(ASK) for _ in range(40)))
         provider.peak = 0
         provider.script = lambda request: provider.wait_for(lambda: provider.peak == 40) and "B"
-        await asyncio.gather(*(session.complete(ASK) for _ in range(40)))
+        await asyncio.gather(*(calls.complete(ASK) for _ in range(40)))
     assert provider.peak == 40
 
 
 @pytest.mark.parametrize("stream", [True, False])
 async def test_the_openai_client_gets_tool_calls_through_the_witness(provider, connect, stream):
     provider.script = in_turn(Fail(500), Say(tools=[("crop", {"x": 1}), ("flip", {})]))
-    async with connect() as session:
-        made = await client_for(session, asyncio.get_running_loop()).chat.completions.create(
+    async with connect() as calls:
+        made = await client_for(calls, asyncio.get_running_loop()).chat.completions.create(
             model=MODEL, stream=stream, **ASK
         )
         said = [c async for c in made][0].choices[0].delta if stream else made.choices[0].message  # noqa: RUF015
@@ -300,8 +303,8 @@ async def test_a_sandbox_can_only_call_the_configured_model(provider, connect, t
     path = tmp_path_factory.mktemp("s") / "w.sock"
     chat = "http://witness/v1/chat/completions"
     async with (
-        connect() as session,
-        serve_unix(session, path),
+        connect() as calls,
+        serve_unix(calls, path),
         aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(path))) as agent,
     ):
         assert (await agent.post(chat, json=ASK | {"model": "dearer"})).status == 403
@@ -315,9 +318,9 @@ async def test_a_sandbox_can_only_call_the_configured_model(provider, connect, t
 
 async def test_a_token_is_good_for_its_own_attempt_alone(provider, connect):
     async with (
-        connect() as session,
-        serve_tcp(session, "127.0.0.1") as (port, token),
-        serve_tcp(session, "127.0.0.1") as (_, other),
+        connect() as calls,
+        serve_tcp(calls, "127.0.0.1") as (port, token),
+        serve_tcp(calls, "127.0.0.1") as (_, other),
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as agent,
     ):
         for key, status in ((other, 401), ("", 401), (token, 200)):

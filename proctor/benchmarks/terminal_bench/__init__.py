@@ -1,22 +1,12 @@
 """Terminal-Bench, and any other folder of tasks in Harbor's format."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
-from proctor.api.benchmark import Benchmark, Dataset
+from proctor import Benchmark, DataError, Dataset, DatasetInfo, Options, Task
 from proctor.benchmarks import SAMPLES
 from proctor.benchmarks.terminal_bench.tasks import read_task
-from proctor.core.errors import DataError
-from proctor.core.files import digest
-from proctor.core.record import DatasetInfo
-from proctor.core.task import Task
-from proctor.data.ids import distinct
-from proctor.data.tables import column_key
-from proctor.options import Options
-from proctor.options.data import DATA_CATEGORY
-from proctor.options.sandbox import SANDBOX_NETWORK
+from proctor.toolkit import column_key, digest, distinct_ids
 
 _DEPTH = 4
 _HOW = "Give --data terminal_bench=FOLDER a clone of the benchmark's repository, or `sample`."
@@ -37,13 +27,13 @@ class TerminalBench(Benchmark):
             why = " Its task.yaml files are Terminal-Bench 1's; `harbor` converts them." * older
             raise DataError(f"{source} is no folder of tasks that have a task.toml.{why} {_HOW}")
         info = DatasetInfo(source="sample" if is_sample else root.name, is_sample=is_sample)
-        ids = distinct(dict(enumerate(folder.name for folder in folders)), info.warnings)
+        ids = distinct_ids(dict(enumerate(folder.name for folder in folders)), info.warnings)
         tasks = [
-            read_task(ids[row], folder, options[SANDBOX_NETWORK], info.warnings)
+            read_task(ids[row], folder, options["sandbox-network"], info.warnings)
             for row, folder in enumerate(folders)
         ]
         info.fingerprint = digest([(task.id, task.fingerprint()) for task in tasks])
-        kept = _of_categories(tasks, options[DATA_CATEGORY])
+        kept = _of_categories(tasks, options["data-category"])
         info.warnings += _notices([tasks[row] for row in kept], options)
         return [Dataset({row: ids[row] for row in kept}, tasks.__getitem__, "check", info=info)]
 
@@ -81,9 +71,9 @@ def _notices(tasks: Sequence[Task], options: Options) -> list[str]:
     refused = [f"{name}: {each.unsupported[0]}" for name, each in own if each.unsupported]
     online = [name for name, each in own if each.network and not each.unsupported]
     notices = [f"{some(refused)} cannot run, and will be errors."] if refused else []
-    if online and not options[SANDBOX_NETWORK]:
+    if online and not (options["sandbox-network"] or options["allow-host"]):
         notices.append(
             f"{some(online)} ask for the network or download in their verifier, and the network "
-            "is off. They may fail or be errors. Give --sandbox-network to open it."
+            "is off. A check that cannot work names the --allow-host flags that it needs."
         )
     return notices

@@ -1,7 +1,5 @@
 """A Harbor task's task.toml, as far as running the task depends on it."""
 
-from __future__ import annotations
-
 import tomllib
 from typing import Annotated, Any, Literal
 
@@ -14,12 +12,12 @@ Variables = dict[str, str]
 User = str | int | None
 
 
-class Network(Struct, kw_only=True):
+class NetworkConfig(Struct, kw_only=True):
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
     allowed_hosts: list[str] = []
 
 
-class Health(Struct, kw_only=True):
+class HealthcheckConfig(Struct, kw_only=True):
     command: str
     interval_sec: NotNegative = 5.0
     timeout_sec: Positive = 30.0
@@ -27,12 +25,12 @@ class Health(Struct, kw_only=True):
     retries: int = 3
 
 
-class Machine(Network, kw_only=True):
+class EnvironmentConfig(NetworkConfig, kw_only=True):
     docker_image: str = ""
     build_timeout_sec: Positive = 600.0
     workdir: str = ""
     env: Variables = {}
-    healthcheck: Health | None = None
+    healthcheck: HealthcheckConfig | None = None
     cpus: Positive | None = None
     memory_mb: Positive | None = None
     memory: str = ""
@@ -50,58 +48,58 @@ class Machine(Network, kw_only=True):
     gpu_types: Any = None
 
 
-class Agent(Network, kw_only=True):
+class AgentConfig(NetworkConfig, kw_only=True):
     timeout_sec: Positive | None = None
     user: User = None
 
 
-class Hook(Struct, kw_only=True):
+class CollectConfig(Struct, kw_only=True):
     command: str
     service: str = "main"
     timeout_sec: Positive = 60.0
     user: User = None
 
 
-class Verifier(Network, kw_only=True):
+class VerifierConfig(NetworkConfig, kw_only=True):
     timeout_sec: Positive = 600.0
     user: User = None
     env: Variables = {}
     environment_mode: Literal["shared", "separate"] | None = None
-    environment: Machine | None = None
-    collect: list[Hook] = []
+    environment: EnvironmentConfig | None = None
+    collect: list[CollectConfig] = []
 
 
-class Artifact(Struct, kw_only=True):
+class ArtifactConfig(Struct, kw_only=True):
     source: str
     exclude: list[str] = []
     service: str = "main"
 
 
-class Reference(Struct, kw_only=True):
+class SolutionConfig(Struct, kw_only=True):
     env: Variables = {}
 
 
-class Settings(Struct, kw_only=True):
+class TaskConfig(Struct, kw_only=True):
     metadata: dict[str, Any] = {}
-    environment: Machine = field(default_factory=Machine)
-    agent: Agent = field(default_factory=Agent)
-    verifier: Verifier = field(default_factory=Verifier)
-    solution: Reference = field(default_factory=Reference)
-    artifacts: list[str | Artifact] = []
+    environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
+    agent: AgentConfig = field(default_factory=AgentConfig)
+    verifier: VerifierConfig = field(default_factory=VerifierConfig)
+    solution: SolutionConfig = field(default_factory=SolutionConfig)
+    artifacts: list[str | ArtifactConfig] = []
     steps: list[Any] = []
 
 
 _DESCRIPTIVE = ("version", "schema_version", "task", "source", "multi_step_reward_strategy")
 
 
-def parse(text: str) -> tuple[Settings, list[str]]:
+def parse(text: str) -> tuple[TaskConfig, list[str]]:
     """The settings, and the keys that are not known. Raises ValueError."""
     given = tomllib.loads(text)
     try:
-        settings = msgspec.convert(given, Settings, strict=False)
+        settings = msgspec.convert(given, TaskConfig, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("$.", "")) from None
-    unknown = [key for key in given if key not in (*Settings.__struct_fields__, *_DESCRIPTIVE)]
+    unknown = [key for key in given if key not in (*TaskConfig.__struct_fields__, *_DESCRIPTIVE)]
     for table in ("environment", "agent", "verifier"):
         known = getattr(settings, table).__struct_fields__
         unknown += [f"{table}.{key}" for key in given.get(table, ()) if key not in known]

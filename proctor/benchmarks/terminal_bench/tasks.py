@@ -1,26 +1,22 @@
 """Making a Task from a folder in Harbor's format."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from proctor import Check, Collect, DataError, Environment, Healthcheck, Solution, Task
 from proctor.benchmarks.terminal_bench.settings import (
-    Artifact,
-    Health,
-    Machine,
-    Network,
-    Settings,
+    ArtifactConfig,
+    EnvironmentConfig,
+    HealthcheckConfig,
+    NetworkConfig,
+    TaskConfig,
     parse,
 )
-from proctor.core.check import TESTS, Check, Collect, Environment, Healthcheck, Solution
-from proctor.core.errors import DataError
-from proctor.core.task import Task
-from proctor.data.text import read_text
-from proctor.options.sandbox import MIB, size
+from proctor.toolkit import read_text, size
 
+MIB = 2**20
 _CANARY = re.compile(r"(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)*(?:[ \t]*\n)*", re.I)
 _DOWNLOADS = re.compile(rb"(?m)^[^#\n]*\b(?:(?:apt-get|apt|pip3?|npm) +(?:-\S+ +)*install|uvx)\b")
 _COMPOSE = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
@@ -71,10 +67,10 @@ def _refused(task_id: str, problems: list[str], labels: dict[str, str]) -> Task:
     return Task(task_id, prompt, metadata=labels, environment=environment, check=Check("exit 127"))
 
 
-def _unsupported(settings: Settings, folder: Path, network_open: bool) -> Iterator[str]:
+def _unsupported(settings: TaskConfig, folder: Path, network_open: bool) -> Iterator[str]:
     verifier, machine = settings.verifier, settings.environment
     machines = [machine, *filter(None, [verifier.environment])]
-    named = [each for each in settings.artifacts if isinstance(each, Artifact)]
+    named = [each for each in settings.artifacts if isinstance(each, ArtifactConfig)]
     services = {*(hook.service for hook in verifier.collect), *(each.service for each in named)}
     compose = [f"{part}/{name}" for part in ("environment", "tests") for name in _COMPOSE]
     modes = [_mode(machine, settings.agent), _mode(verifier.environment or machine, verifier)]
@@ -87,7 +83,7 @@ def _unsupported(settings: Settings, folder: Path, network_open: bool) -> Iterat
         "MCP servers (mcp_servers)": machine.mcp_servers,
         "skills for the agent (skills_dir)": machine.skills_dir,
         "Windows (os)": any(each.os.lower() != "linux" for each in machines),
-        # With the network off, a task gets no more than it allows.
+        # Only --allow-host can hold a task to these.
         "a list of allowed hosts (allowlist)": network_open and "allowlist" in modes,
         "the network in only one of its phases (network_mode)": network_open
         and not _is_separate(settings)
@@ -96,7 +92,7 @@ def _unsupported(settings: Settings, folder: Path, network_open: bool) -> Iterat
     return (f"it needs {name}" for name, needed in needs.items() if needed)
 
 
-def _faults(settings: Settings, folder: Path) -> Iterator[str]:
+def _faults(settings: TaskConfig, folder: Path) -> Iterator[str]:
     if not (settings.environment.docker_image or (folder / "environment/Dockerfile").is_file()):
         yield "it has neither environment/Dockerfile nor a docker_image"
     if not (_has_own_tests(settings, folder) or (folder / "tests/test.sh").is_file()):
@@ -112,21 +108,27 @@ def _faults(settings: Settings, folder: Path) -> Iterator[str]:
             yield f"its {name} is a link that leads out of its folder"
 
 
-def _mode(machine: Machine, phase: Network) -> str | None:
+def _mode(machine: EnvironmentConfig, phase: NetworkConfig) -> str | None:
     older = {True: "public", False: "no-network", None: None}[machine.allow_internet]
     return phase.network_mode or machine.network_mode or older
+
+
+def _hosts(machine: EnvironmentConfig, phase: NetworkConfig) -> Sequence[str] | None:
+    """The hosts that the task allows in a phase, or None where it sets no limit."""
+    listed = phase.allowed_hosts if phase.network_mode else machine.allowed_hosts
+    return {"allowlist": tuple(listed), "no-network": ()}.get(_mode(machine, phase) or "")
 
 
 def _user(user: str | int | None) -> str:
     return "" if user is None else str(user)
 
 
-def _is_separate(settings: Settings) -> bool:
+def _is_separate(settings: TaskConfig) -> bool:
     verifier = settings.verifier
     return (verifier.environment_mode or (verifier.environment and "separate")) == "separate"
 
 
-def _has_own_tests(settings: Settings, folder: Path) -> bool:
+def _has_own_tests(settings: TaskConfig, folder: Path) -> bool:
     """Whether the verifier has an image that already holds /tests."""
     own = settings.verifier.environment
     built = (folder / "tests/Dockerfile").is_file()
@@ -134,7 +136,7 @@ def _has_own_tests(settings: Settings, folder: Path) -> bool:
 
 
 def _environment(
-    machine: Machine, context: Path, phase: Network, upload: bool = True
+    machine: EnvironmentConfig, context: Path, phase: NetworkConfig, upload: bool = True
 ) -> Environment:
     builds, mode = (context / "Dockerfile").is_file(), _mode(machine, phase)
     # Beside a ready image and no Dockerfile, the folder's files go into the working folder.
@@ -149,18 +151,19 @@ def _environment(
         cpus=machine.cpus,
         memory=memory or (size(MIB)(machine.memory) if machine.memory else None),
         network=None if mode is None else mode != "no-network",
+        hosts=_hosts(machine, phase) if mode == "allowlist" else None,
         build_timeout=machine.build_timeout_sec,
         healthcheck=_healthcheck(machine.healthcheck) if machine.healthcheck else None,
     )
 
 
-def _healthcheck(given: Health) -> Healthcheck:
+def _healthcheck(given: HealthcheckConfig) -> Healthcheck:
     return Healthcheck(
         given.command, given.interval_sec, given.timeout_sec, given.retries, given.start_period_sec
     )
 
 
-def _check(settings: Settings, folder: Path) -> Check:
+def _check(settings: TaskConfig, folder: Path) -> Check:
     verifier, tests, separate = settings.verifier, folder / "tests", None
     bundled = _has_own_tests(settings, folder)
     if _is_separate(settings):
@@ -171,17 +174,21 @@ def _check(settings: Settings, folder: Path) -> Check:
         separate = replace(
             separate, image=(own_image or "") if bundled else settings.environment.docker_image
         )
-    artifacts = [Artifact(source=a) if isinstance(a, str) else a for a in settings.artifacts]
+    artifacts = [ArtifactConfig(source=a) if isinstance(a, str) else a for a in settings.artifacts]
+    hosts = _hosts(verifier.environment or settings.environment, verifier)
+    if hosts is None and _hosts(settings.environment, settings.agent) is not None:
+        hosts = ("*",)  # The agent's limit is not the check's.
     solution = None
     if (folder / "solution/solve.sh").is_file():
         command = _start("/solution/solve.sh", folder / "solution/solve.sh")
         solution = Solution({"/solution": folder / "solution"}, command, settings.solution.env)
     return Check(
-        _start(f"{TESTS}/test.sh", tests / "test.sh"),
-        files={} if bundled else {TESTS: tests},
+        _start("/tests/test.sh", tests / "test.sh"),
+        files={} if bundled else {"/tests": tests},
         solution=solution,
         timeout=verifier.timeout_sec,
         reward_file=True,
+        hosts=hosts,
         user=_user(verifier.user),
         env=verifier.env,
         environment=separate,

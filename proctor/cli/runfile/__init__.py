@@ -14,6 +14,7 @@ from typing import Any
 from proctor.cli.runfile import document, keys
 from proctor.core import registry
 from proctor.core.errors import DataError, ProctorError
+from proctor.core.yaml_text import as_json
 from proctor.options import Options, boolean, declared
 
 _SECTIONS = ("agent", "benchmark", "scorer", "sandbox")
@@ -91,6 +92,9 @@ class _Translator:
         runtime, limits = self.named("sandbox", sections["sandbox"])
         self.set("runtime", "sandbox.name", runtime)
         self.section("sandbox.config.", limits, keys.SANDBOX)
+        if "shuffle" not in self.raw:  # AlphaDiana's max_tasks takes the first rows.
+            self.raw.setdefault("no-shuffle", ["true"])
+        self.raw.setdefault("logprob-sidecars", ["true"])
         if "rock-url" in self.raw:
             self.raw.setdefault("runtime", ["rock"])
         if self.raw.get("runtime") == ["local"]:
@@ -155,7 +159,7 @@ class _Translator:
         if name == "zeroclaw":
             patch: dict[str, Any] = {}
             for key in [key for key in keys.ZEROCLAW if config.get(key) is not None]:
-                patch.setdefault(keys.ZEROCLAW[key], {})[key] = document.as_json(config.pop(key))
+                patch.setdefault(keys.ZEROCLAW[key], {})[key] = as_json(config.pop(key))
             self.set("agent-config", where[:-1], patch and f"zeroclaw={json.dumps(patch)}")
         if config.get("max_completion_tokens"):
             config.setdefault("max_tokens_field", "max_completion_tokens")
@@ -246,7 +250,7 @@ class _Translator:
         if value in _UNSET:
             return
         texts = [
-            json.dumps(document.as_json(item)) if isinstance(item, dict | list) else str(item or "")
+            json.dumps(as_json(item)) if isinstance(item, dict | list) else str(item or "")
             for item in _listed(value)
         ]
         if name != "system-prompt":

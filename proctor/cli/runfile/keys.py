@@ -1,7 +1,5 @@
 """What each key of AlphaDiana's configs is in Proctor: an option, or why it has none."""
 
-from __future__ import annotations
-
 TOP = {
     "run_id": "run-id",
     "max_concurrent": "concurrency",

@@ -1,16 +1,14 @@
 """Reading rows from the files that people have: CSV, TSV, JSON, JSONL, Parquet and Arrow."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from proctor.core.errors import DataError
+from proctor.core.text import first_bytes, read_text
 from proctor.data.tables.delimited import DelimitedTable
 from proctor.data.tables.json_rows import JsonTable
 from proctor.data.tables.table import Blob, Cells, Needed, Table, cell_text, column_key
-from proctor.data.text import first_bytes, read_text
 
 __all__ = ["Blob", "Cells", "Table", "cell_text", "column_key", "read_table"]
 
@@ -28,11 +26,13 @@ def read_table(
     *,
     repair: Callable[[str], str] | None = None,
     keep_blank: bool = False,
+    header: Sequence[str] = (),
 ) -> Table:
     """Open a file of rows, whose format its content decides. Raises DataError.
 
     The `needed` columns tell a CSV's header from a title above it. `repair` rewrites a CSV's text
-    before it is parsed. `keep_blank` keeps a JSON object whose values are all empty.
+    before it is parsed. `keep_blank` keeps a JSON object whose values are all empty. `header` names
+    the columns of a CSV that does not.
     """
     head, suffix = first_bytes(path), table_suffix(path.name)
     if head.startswith(b"PAR1") or suffix == ".parquet":
@@ -55,6 +55,19 @@ def read_table(
     elif suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text):
         table = JsonTable(path, text, needed or None, keep_blank)
     else:
-        table = DelimitedTable(path, repair(text) if repair else text, needed)
+        table = DelimitedTable(path, repair(text) if repair else text, needed, header)
+    if isinstance(table, JsonTable) and path.name.startswith("BFCL_"):
+        _add_bfcl_answers(table)
     table.warnings[:0] = warnings
     return table
+
+
+def _add_bfcl_answers(table: JsonTable) -> None:
+    """BFCL keeps its answers in a file of the same name, and has none where no call is right."""
+    key = table.path.parent / "possible_answer" / table.path.name
+    if key.is_file():
+        rows = JsonTable(key, read_text(key), [["id"]], keep_blank=False).scan(())
+        answers = {row.get("id"): row.get("ground_truth") for row in rows}
+        table.add_column("ground_truth", lambda row: answers.get(row.get("id")))
+    elif "irrelevance" in table.path.name:
+        table.add_column("ground_truth", lambda row: "[]")

@@ -1,7 +1,5 @@
 """Arrow files, as `datasets` keeps them in its cache and writes them with `save_to_disk`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any

@@ -1,15 +1,14 @@
 """CSV and TSV, with any usual separator, and perhaps a title above the header."""
 
-from __future__ import annotations
-
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from proctor.core.errors import DataError
+from proctor.core.text import MAX_BYTES
 from proctor.data.tables.table import Needed, TextTable, column_key, has_columns
-from proctor.data.text import MAX_BYTES
 
 _SEPARATORS = ",\t;|"
 _HEADER_LINES = 50
@@ -24,16 +23,18 @@ class _Header(NamedTuple):
 
 class DelimitedTable(TextTable):
     header_advice = (
-        " If its first line is a question, the file has no header: add a line of column names "
-        "above it, such as question,answer or question,A,B,C,D,answer."
+        " If its first line is a question, the file has no header: name its columns, as in "
+        "--data-header question,answer or --data-header question,A,B,C,D,answer."
     )
 
-    def __init__(self, path: Path, text: str, needed: Needed) -> None:
+    def __init__(self, path: Path, text: str, needed: Needed, names: Sequence[str] = ()) -> None:
         super().__init__(path)
         # The default of 128 KB is too small for a cell that holds an image.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
         lines = text.split("\n")
-        self._header = _find_header(path, lines, needed)
+        self._header = (
+            _given_header(path, lines, names) if names else _find_header(path, lines, needed)
+        )
         self._add_columns(self._header.names)
         try:
             self._read(lines, quoted=True)
@@ -72,14 +73,16 @@ class DelimitedTable(TextTable):
         keys = [column_key(name) for name in self._header.names]
         width = max(at for at, key in enumerate(keys, 1) if key)
         records = {n: row for n, row in self._records(lines, quoted).items() if _is_row(row, keys)}
+        line = self._header.line_number
+        header = f"the header on line {line}" if line else "--data-header"
         is_uneven = len(set(map(len, records.values()))) > 1
         for number, cells in records.items():
             # Spare empty cells are harmless on every row, but on one they mean shifted cells.
             is_long = any(map(str.strip, cells[width:])) or (is_uneven and len(cells) > len(keys))
             if is_long or (len(cells) < width and not quoted):
                 raise DataError(
-                    f"{self.path.name}, line {number}: {len(cells)} cells, but the header on line "
-                    f"{self._header.line_number} names {width}. Put a cell that holds "
+                    f"{self.path.name}, line {number}: {len(cells)} cells, but {header} names "
+                    f"{width}. Put a cell that holds "
                     f"{self._header.separator!r} in double quotes, and give every column a name."
                 )
         if short := [number for number, cells in records.items() if len(cells) < width]:
@@ -100,6 +103,21 @@ def _is_row(cells: list[str], keys: list[str]) -> bool:
     if not filled or (len(filled) == 1 and _FENCE.fullmatch(filled[0])):
         return False
     return sum(map(len, cells)) > 4096 or [column_key(cell) for cell in cells] != keys
+
+
+def _given_header(path: Path, lines: list[str], names: Sequence[str]) -> _Header:
+    """The names, with the separator that splits most of the first rows into as many cells."""
+    head = [f"{line[:16384]}\n" for line in lines[:_HEADER_LINES]]
+    fitting = {
+        separator: sum(len(cells) == len(names) for cells in csv.reader(head, delimiter=separator))
+        for separator in "\t,;|"
+    }
+    if not any(fitting.values()):
+        raise DataError(
+            f"No row of {path.name} has the {len(names)} cells that --data-header names. Give a "
+            "name for each column."
+        )
+    return _Header(0, max(fitting, key=fitting.__getitem__), list(names))
 
 
 def _find_header(path: Path, lines: list[str], needed: Needed) -> _Header:

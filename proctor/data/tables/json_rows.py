@@ -1,21 +1,19 @@
 """JSONL, and JSON documents that hold a table."""
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from proctor.core.errors import DataError
 from proctor.core.files import whole_characters
-from proctor.data.tables.table import Decimal, Needed, TextTable, column_key, has_columns
+from proctor.data.tables.table import Cells, JsonFloat, Needed, TextTable, column_key, has_columns
 
 # NaN is how pandas writes an empty cell.
-_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None, strict=False)
+_DECODER = json.JSONDecoder(parse_float=JsonFloat, parse_constant=lambda _: None, strict=False)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_LISTS_IN_A_ROW = ("options", "choices", "images", "messages")
+_LISTS_IN_A_ROW = ("options", "choices", "images", "messages", "tools", "function", "rubrics")
 _MESSAGE_KEYS = ({"role", "content"}, {"from", "value"})
 _GAP = re.compile(r"(?:[\s,]+|(?://|#|```).*)*")
 
@@ -27,7 +25,10 @@ class JsonTable(TextTable):
         super().__init__(path)
         values = list(self._values(text))
         is_document = len(values) == 1 and not _is_row(values[0][1], needed)
-        for number, item in enumerate(self._rows_of(values[0][1]), 1) if is_document else values:
+        if is_document:
+            rows = (one for row in self._rows_of(values[0][1]) for one in _flattened(row, needed))
+            values = list(enumerate(rows, 1))
+        for number, item in values:
             if not isinstance(item, dict):
                 raise DataError(
                     f"{path.name}, {'row' if is_document else 'line'} {number}: each row must be "
@@ -38,6 +39,11 @@ class JsonTable(TextTable):
                 self._rows.append({column_key(name): cell for name, cell in item.items()})
                 if not is_document:
                     self._line_numbers.append(number)
+
+    def add_column(self, name: str, cell_of: Callable[[Cells], object]) -> None:
+        self._add_columns([name])
+        for row in self._rows:
+            row.setdefault(name, cell_of(row))
 
     def _values(self, text: str) -> Iterator[tuple[int, Any]]:
         """Each value at the top of the file, with the line on which it starts."""
@@ -91,8 +97,22 @@ class JsonTable(TextTable):
         return [document]
 
 
+def _flattened(row: Any, needed: Needed | None, depth: int = 3) -> list[Any]:
+    """The rows inside a group, as SQuAD nests them, each with the fields of the groups above."""
+    if not (needed and depth and isinstance(row, dict)) or has_columns(row, needed[:1]):
+        return [row]
+    for name, part in row.items():
+        if isinstance(part, list) and part and all(isinstance(one, dict) for one in part):
+            above = {key: cell for key, cell in row.items() if key != name}
+            inner = [one for item in part for one in _flattened(above | item, needed, depth - 1)]
+            if has_columns(inner[0], needed[:1]):
+                return inner
+    return [row]
+
+
 def _is_chat(cell: object) -> bool:
     first = cell[0] if isinstance(cell, list) and cell else None
+    first = first[0] if isinstance(first, list) and first else first  # BFCL's rounds.
     return isinstance(first, dict) and any(first.keys() >= keys for keys in _MESSAGE_KEYS)
 
 

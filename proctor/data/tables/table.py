@@ -1,7 +1,5 @@
 """What every file of rows looks like once it is open."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
@@ -26,7 +24,7 @@ class Blob:
     read: Callable[[], Any]
 
 
-class Decimal(str):
+class JsonFloat(str):
     """A JSON number with a fraction, as it was spelt: 1.50 is not 1.5."""
 
     __slots__ = ()

@@ -1,7 +1,5 @@
 """The controller's ties to its xdist workers, on this machine or on others."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import math
@@ -18,7 +16,7 @@ from proctor.options.run import WORKER_TIMEOUT
 from proctor.plugin.session import Session
 from proctor.plugin.workers.scheduler import RowScheduling
 from proctor.run.coordinator import Coordinator
-from proctor.run.rpc.channel import RpcServer
+from proctor.run.rpc import RpcServer
 from proctor.witness.endpoint import LOCAL_PREFIX
 
 

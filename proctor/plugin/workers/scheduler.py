@@ -1,7 +1,5 @@
 """An xdist scheduler that tells each worker all of its rows in advance."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, cast
@@ -9,8 +7,8 @@ from typing import Any, cast
 import pytest
 from xdist.scheduler import LoadScheduling
 
-from proctor.run.rpc.api import Plan
-from proctor.run.selection import block
+from proctor.data.selection import block
+from proctor.run.plan import Plan
 
 # A test that takes its worker down this often is reported, not dealt again.
 _MOST_CRASHES = 5

@@ -1,4 +1,4 @@
-// The browser's history: an open row has an entry and an address, and each entry keeps its filters.
+// The address holds the view: the filters after `#view?`, or an open row after `#row=`.
 "use strict";
 
 const addressOf = (row) => `#row=${encodeURIComponent(`${row.cell.key}/${row.id}/${row.sample}`)}`;
@@ -11,10 +11,34 @@ function remember(how, changes, hash) {
   }
 }
 
+/** The filters that the address names or, behind an open row or a section's link, those before it. */
+function inAddress() {
+  const named = location.hash.startsWith("#view?") && Object.fromEntries(new URLSearchParams(location.hash.slice(6)));
+  return named || (history.state?.view ?? (location.hash ? shownView : {}));
+}
+
+let shownView = {};
+
+/** Change some of the view. Back then returns to the one before. */
+function go(changes, how = "pushState") {
+  const next = Object.fromEntries(Object.entries({ ...shownView, ...changes }).filter(([, value]) => value));
+  remember(how, { view: next, added: false }, `#view?${new URLSearchParams(next)}`);
+  return showView(next);
+}
+
+async function showView(next) {
+  const differs = (names) => !view.turn || names.some((name) => next[name] !== before[name]);
+  const before = shownView;
+  shownView = next;
+  if (differs(TASK_FILTERS)) showTasks(next);
+  if (differs([...FILTERS, "flips", "deep"])) await show(next);
+  await openPair(next.pair);
+}
+
 /** The first row that opens adds an entry, so that Back closes it. Later ones take its place. */
 function rememberRow(row) {
   if (location.hash.startsWith("#row=")) remember("replaceState", {}, addressOf(row));
-  else remember("pushState", { added: true }, addressOf(row));
+  else remember("pushState", { added: true, view: shownView }, addressOf(row));
 }
 
 function decoded(hash) {
@@ -26,8 +50,7 @@ function decoded(hash) {
 }
 
 async function followAddress() {
-  const filters = history.state?.filters;
-  if (filters && JSON.stringify(filters) !== JSON.stringify(view.filters)) await show(filters);
+  await showView(inAddress());
   if (!location.hash.startsWith("#row=")) return byId("details").close();
   const wanted = decoded(location.hash);
   const row = rows.find((each) => `#row=${each.cell.key}/${each.id}/${each.sample}` === wanted);
@@ -37,7 +60,7 @@ async function followAddress() {
     byId("no-row").hidden = false;
     return goToRows();
   }
-  if (!view.shown.includes(row)) await show({});
+  if (!view.shown.includes(row)) await showView({});
   byId("no-row").hidden = true;
   openAt(view.shown.indexOf(row));
 }
@@ -51,4 +74,7 @@ byId("details").onclose = () => {
 };
 
 addEventListener("popstate", followAddress);
-show(history.state?.filters ?? {}).then(followAddress);
+followAddress().then(() => {
+  const named = location.hash.startsWith("#view?") && Object.keys(shownView);
+  if (named) byId(named.some((name) => TASK_FILTERS.includes(name)) ? "tasks" : "rows").scrollIntoView();
+});

@@ -84,7 +84,7 @@ async function searchDetails(words, wanted) {
 }
 
 function searchable(row) {
-  row.text ??= [row.id, row.question, row.predicted, row.expected, row.reason, row.causes, ...row.groups, ...row.flags]
+  row.text ??= [row.id, row.cell.name, row.cell.model, row.question, row.predicted, row.expected, row.reason, row.causes, ...row.groups, ...row.flags]
     .join("\n")
     .toLowerCase();
   return row.text;

@@ -1,7 +1,7 @@
 // One row in full: its verdict, prompt, steps, reply and proof.
 "use strict";
 
-const LABELS = { no_answer: "no answer", not_applicable: "does not apply", partial: "partial credit", second_try: "second try", must_pass: "must pass" };
+const LABELS = { no_answer: "no answer", partial: "partial credit", second_try: "second try", must_pass: "must pass", "cause:tool_failed": "a tool failed" };
 const TONES = { passed: "correct", exact: "correct", failed: "wrong", missing: "wrong", transformed: "error", second_try: "error", added: "correct", removed: "wrong" };
 const LONG_STEP = 4000;
 
@@ -75,7 +75,7 @@ function verdict(row, details) {
   return el(
     `div.verdict.${row.outcome}`,
     el("p", row.outcome === "error" ? badge("error", details.status) : outcomeBadge(row), flagBadges(row)),
-    el("div.answers", value("Answer", details.predicted, "none"), value("Expected", details.expected, "none")),
+    el("div.answers", value("Answer", details.predicted, row.outcome === "error" ? "not scored" : "none"), value("Expected", details.expected, "none")),
     details.accepted.length > 0 && el("p", el("span.quiet", "Also accepted: "), details.accepted.join("; ")),
     el("p", Object.entries(details.metrics).map(([name, number]) => el("span.pair", el("span.quiet", name), " ", figure(number)))),
     details.reason && details.reason !== error?.error && el("p.prose", details.reason),
@@ -89,7 +89,7 @@ function verdict(row, details) {
 }
 
 const flagBadges = (row) =>
-  row.flags.filter((flag) => !flag.startsWith("gate:")).map((flag) => [" ", badge(flag)]);
+  row.flags.filter((flag) => flag in LABELS || !flag.includes(":")).map((flag) => [" ", badge(flag)]);
 
 function siblings(row) {
   const same = rows.filter((other) => other.id === row.id && other.cell.title === row.cell.title);
@@ -98,10 +98,10 @@ function siblings(row) {
     "div.siblings",
     same.map((other) => {
       const sample = other.cell.samples > 1 ? ` #${other.sample}` : "";
-      const mark = { correct: "✓", wrong: "✗", error: "!" }[other.outcome] ?? "?";
+      const mark = MARKS[other.outcome] ?? "?";
       const button = el("button", badge(other.outcome, mark), " ", other.cell.column, sample);
       button.setAttribute("aria-pressed", other === row);
-      button.onclick = () => openRow(other);
+      button.onclick = () => openRow(other, true);
       return button;
     }),
   );
@@ -221,6 +221,11 @@ function requests(list) {
   return list.length && folded(`Requests to the provider: ${list.length}`, () => grid(heads, list.map(line)));
 }
 
+function connections(list) {
+  const line = (each) => [each.phase, `${each.host}:${each.port}`, [each.allowed ? badge("allowed") : badge("wrong", "refused"), " ", each.problem], count(each.sent), count(each.received)];
+  return list.length && folded(`Through the proxy: ${count(list.length)}`, () => grid(["Phase", "Host", "", "Bytes sent", "Received"], list.map(line)), list.length < 20);
+}
+
 function body(row, details) {
   const { checkpoints: list, criteria, ...findings } = details.verdict;
   const gate = ([name, { status, message }]) => [name, badge(status), message];
@@ -236,8 +241,9 @@ function body(row, details) {
     section("Criteria", Array.isArray(criteria) && criteria.map(checkpoint)),
     section("Checkpoints", Array.isArray(list) && list.map(checkpoint)),
     section("Judge", details.judge.map(judged)),
+    section("Connections", connections(details.connections)),
     section("Image proof", proof(details.proof)),
-    section("Gates", grid(null, Object.entries(details.gates).map(gate))),
+    section("Gates", grid(null, Object.entries(details.gates).filter(([, { status }]) => status !== "not_applicable").map(gate))),
     section(
       "Record",
       requests(details.requests),
@@ -247,9 +253,24 @@ function body(row, details) {
   ];
 }
 
+const headingsOf = (box) => [...box.querySelectorAll("section > h3")];
+const below = (element, box) => element.getBoundingClientRect().top - box.getBoundingClientRect().top;
+
+function placeIn(box) {
+  const heading = headingsOf(box).findLast((each) => below(each, box) <= 1);
+  return { title: heading?.textContent, past: heading ? -below(heading, box) : box.scrollTop };
+}
+
+function returnTo({ title, past }, box) {
+  const heading = headingsOf(box).find((each) => each.textContent === title);
+  box.scrollTop = heading ? below(heading, box) + Math.min(past, heading.parentNode.offsetHeight - 40) : past;
+}
+
 let openedRow = null;
 
-async function openRow(row) {
+/** Shows a row. With `samePlace` it stays at the section that was being read. */
+async function openRow(row, samePlace = false) {
+  const place = samePlace && placeIn(byId("details-body"));
   openedRow = row;
   let content;
   try {
@@ -264,12 +285,13 @@ async function openRow(row) {
   byId("details-body").replaceChildren(el("div", content));
   if (!byId("details").open) byId("details").showModal();
   byId("details-body").scrollTop = 0;
+  if (place) returnTo(place, byId("details-body"));
   // So that the keys which scroll act on the row. The tick box keeps the focus to be pressed again.
   if (document.activeElement !== byId("raw")) byId("details-body").focus();
   rememberRow(row);
 }
 
-byId("raw").onchange = () => openRow(openedRow);
+byId("raw").onchange = () => openRow(openedRow, true);
 byId("close").onclick = () => byId("details").close();
 byId("zoom").onclick = () => byId("zoom").close();
 byId("details").onmousedown = (event) => event.target === byId("details") && byId("details").close();

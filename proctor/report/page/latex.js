@@ -24,7 +24,9 @@ const LATEX = new RegExp(
 /** Whether the text between two dollar signs is a formula. In "$5 and $6" it is not. */
 function isFormula(inside, after) {
   const amount = /^ ?\d[\d,.]*(?![\d,.]| *$)/.test(inside);
-  if (inside.startsWith("\\")) return true;
+  // No formula runs on into the next item of a list.
+  if (/\n\s*(?:\(?[A-Z\d]{1,2}[.)]|[-*•]) /.test(inside) && !inside.includes("\\")) return false;
+  if (inside.startsWith("\\") || (/\\(?:times|cdot|frac|sqrt)\b/.test(inside) && !/\s$|[a-z]{3,} [a-z]{3}/.test(inside.replace(/\\\w+/g, "#")) && !/^\d/.test(after))) return true;
   if (/^\d/.test(after) || (amount && /^ \d/.test(after) && /\s$/.test(inside) && !inside.includes("\\"))) return false;
   if (!/^\s|\s$|\n/.test(inside) && !amount) return true;
   const bare = inside.replace(/\\(?:text|math|operatorname)\w*\{[^{}]*\}|\\[a-zA-Z]+/g, "#");

@@ -21,7 +21,8 @@ function fillFilters() {
       : []),
   ]);
   const kinds = distinct(["correct", "wrong", "error", ...rows.flatMap((row) => [row.outcome, ...row.flags])]);
-  addOptions("outcome", kinds.map((kind) => [kind, LABELS[kind] ?? kind.replace("gate:", "failed gate: ")]));
+  const label = (kind) => LABELS[kind] ?? kind.replace("gate:", "failed gate: ").replace(/^cause:(.*)/, (_, name) => `cause: ${report.causes[name]}`);
+  addOptions("outcome", kinds.map((kind) => [kind, label(kind)]));
   addOptions("group", distinct(rows.flatMap((row) => row.groups)).sort(natural).map((name) => [name, name]));
 }
 
@@ -29,8 +30,6 @@ async function refilter() {
   const [search, cell, outcome, group] = FILTERS.map((id) => byId(id).value);
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   const turn = ++view.turn;
-  view.filters = { search, cell, outcome, group, flips: view.flips, deep: byId("deep").checked };
-  remember("replaceState", { filters: view.filters });
   let matches = (row) => words.every((word) => searchable(row).includes(word));
   if (words.length && byId("deep").checked) {
     const going = (done) => turn === view.turn && (byId("count").textContent = `searching, ${Math.round(100 * done)}%`);
@@ -44,8 +43,9 @@ async function refilter() {
     }
   }
   const inCell = (row) => [`${row.cellNumber}`, `title:${row.cell.title}`, `column:${row.cell.column}`].includes(cell);
-  const [number, side] = view.flips ?? [];
-  const flipped = side && new Set(report.flips[number][side]);
+  const [number, part] = view.flips?.split(",") ?? [];
+  const side = report.flips[number]?.parts[part];
+  const flipped = side && new Set(side.tasks);
   view.shown = rows.filter(
     (row) =>
       (!cell || inCell(row)) &&
@@ -55,7 +55,7 @@ async function refilter() {
       matches(row),
   );
   byId("flips").hidden = !side;
-  byId("flips").textContent = side ? `Only tasks ${side} against ${report.flips[number].against} ✕` : "";
+  byId("flips").textContent = side ? `Only tasks ${side.label} against ${report.flips[number].against} ✕` : "";
   byId("clear").hidden = !(search || cell || outcome || group || view.flips);
   resort();
 }
@@ -120,13 +120,20 @@ function goToRows() {
   byId("rows-title").focus({ preventScroll: true });
 }
 
-/** Set every filter at once. A figure on the page asks for its rows this way. */
+/** Ask for these filters in place of the table's own, as a figure on the page does. */
+function filterBy(wanted) {
+  const cleared = Object.fromEntries([...FILTERS, "flips"].map((name) => [name, ""]));
+  go({ ...cleared, ...wanted });
+  goToRows();
+}
+
+/** Set every filter at once. */
 function show(wanted) {
   for (const id of FILTERS) {
     byId(id).value = wanted[id] ?? "";
     if (byId(id).selectedIndex === -1) byId(id).value = impliedCell(wanted[id]);
   }
-  byId("deep").checked = wanted.deep ?? byId("deep").checked;
+  byId("deep").checked = Boolean(wanted.deep);
   byId("no-row").hidden = true;
   view.flips = wanted.flips ?? null;
   return refilter();
@@ -141,8 +148,7 @@ function impliedCell(value) {
 document.addEventListener("click", (event) => {
   const { show: wanted, sort, tab } = event.target.closest("button")?.dataset ?? {};
   if (wanted) {
-    show(JSON.parse(wanted));
-    goToRows();
+    filterBy(JSON.parse(wanted));
   } else if (sort) {
     view.descending = view.sort === sort && !view.descending;
     view.sort = sort;
@@ -159,16 +165,14 @@ document.addEventListener("keydown", (event) => {
   if (move && !modified && byId("details").open && !byId("zoom").open) openAt(view.at + move);
 });
 
-function dropFlips() {
-  view.flips = null;
-  refilter();
-}
-
-for (const id of [...FILTERS, "deep"]) byId(id).oninput = refilter;
+// Only the first letter of a search adds to the history.
+byId("search").oninput = () => go({ search: byId("search").value }, shownView.search ? "replaceState" : "pushState");
+for (const id of ["outcome", "group"]) byId(id).oninput = () => go({ [id]: byId(id).value });
+byId("deep").oninput = () => go({ deep: byId("deep").checked && "1" });
 // Tasks were gained or lost in one cell, and mean nothing in another.
-byId("cell").oninput = dropFlips;
-byId("flips").onclick = () => (dropFlips(), goToRows());
-byId("clear").onclick = () => (show({}), goToRows());
+byId("cell").oninput = () => go({ cell: byId("cell").value, flips: "" });
+byId("flips").onclick = () => (go({ flips: "" }), goToRows());
+byId("clear").onclick = () => filterBy({});
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("earlier").onclick = () => openAt(view.at - 1);
 byId("later").onclick = () => openAt(view.at + 1);

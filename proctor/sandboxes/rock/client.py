@@ -47,7 +47,7 @@ class Client:
 
     async def start(self) -> None:
         try:
-            with _checked("start a sandbox"):
+            with _doing("start a sandbox"):
                 await self._sdk.start()
         except SandboxError as error:
             error.permanent = bool(_HOPELESS.search(str(error)))
@@ -62,7 +62,7 @@ class Client:
 
     async def status(self) -> Any:
         """Asking also puts off the moment at which ROCK clears an idle sandbox away."""
-        with _checked("tell a sandbox's state"):
+        with _doing("tell a sandbox's state"):
             return await self._sdk.get_status(include_all_states=True)
 
     async def shell(self, script: str) -> str:
@@ -70,7 +70,7 @@ class Client:
         command = Command(command=["/bin/sh", "-c", script], timeout=_EXECUTE_SECONDS)
         for tries_left in reversed(range(_TRIES)):
             try:
-                with _checked("run a command"):
+                with _doing("run a command"):
                     done = await self._sdk.execute(command)
                 break
             except SandboxError:
@@ -86,7 +86,7 @@ class Client:
         return str(done.stdout)
 
     async def upload(self, path: str, data: bytes) -> None:
-        with _checked("upload a file"), tempfile.TemporaryDirectory() as folder:
+        with _doing("upload a file"), tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "upload")
             source.write_bytes(data)
             # Left to itself, the SDK sends a large file by way of object storage.
@@ -100,7 +100,7 @@ class Client:
             try:
                 # A start that was cancelled, or another process's, left the SDK without an id.
                 if not self._sdk.sandbox_id:
-                    with _checked("find a sandbox"):
+                    with _doing("find a sandbox"):
                         await self._sdk.attach(self.name)
                 await self._sdk.stop()
                 if (await self.status()).state not in ("pending", "running"):
@@ -112,7 +112,7 @@ class Client:
 
 
 @contextmanager
-def _checked(goal: str) -> Iterator[None]:
+def _doing(goal: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -76,6 +76,7 @@ class RockSandbox(ShellSandbox):
             stderr,
             timed_out=state == "running",
             truncated=max(map(int, sizes)) > limit,
+            stdout_truncated=int(sizes[0]) > limit,
         )
 
     async def _write(self, path: str, data: bytes) -> str:

@@ -17,15 +17,14 @@ from urllib.parse import urlsplit
 from proctor.api.sandbox import Runtime, Sandbox, SandboxInfo
 from proctor.core.errors import SandboxError
 from proctor.options.run import TASK_TIMEOUT
-from proctor.options.sandbox import MIB, SANDBOX_CPUS, SANDBOX_MEMORY
+from proctor.options.sandbox import MIB, ROCK_CALLBACK, ROCK_URL, SANDBOX_CPUS, SANDBOX_MEMORY
 from proctor.sandboxes import images, owner
-from proctor.sandboxes.options import ROCK_CALLBACK, ROCK_URL
 from proctor.sandboxes.rock.commands import RockSandbox
 from proctor.sandboxes.shell import shielded
 
 if TYPE_CHECKING:
     from proctor.sandboxes.rock.client import Client
-    from proctor.witness.session import ModelSession
+    from proctor.witness.calls import ModelCalls
 
 HEARTBEAT_SECONDS = 60.0
 _START_SECONDS = 600
@@ -42,7 +41,7 @@ class Rock(Runtime):
     _swept = False
 
     @asynccontextmanager
-    async def open(self, image: str, session: ModelSession | None) -> AsyncIterator[Sandbox]:
+    async def open(self, image: str, calls: ModelCalls | None) -> AsyncIterator[Sandbox]:
         reference, _ = images.resolve(image, self.options)
         client = await self._client(
             f"proctor-{secrets.token_hex(8)}",
@@ -77,8 +76,8 @@ class Rock(Runtime):
                 warnings=(_WARNING,),
             )
             await client.shell(f"mkdir -p {sandbox.workspace} {sandbox.home}")
-            if session is not None:
-                await stack.enter_async_context(self._witness(sandbox, client, session))
+            if calls is not None:
+                await stack.enter_async_context(self._witness(sandbox, client, calls))
             yield sandbox
 
     async def _client(self, name: str, **settings: Any) -> Client:
@@ -109,7 +108,7 @@ class Rock(Runtime):
 
     @asynccontextmanager
     async def _witness(
-        self, sandbox: Sandbox, client: Client, session: ModelSession
+        self, sandbox: Sandbox, client: Client, calls: ModelCalls
     ) -> AsyncIterator[None]:
         from proctor.witness.server import serve_tcp
 
@@ -117,7 +116,7 @@ class Rock(Runtime):
         async with AsyncExitStack() as stack:
             try:
                 host = host or await _address_facing(client)
-                port, sandbox.api_key = await stack.enter_async_context(serve_tcp(session, host))
+                port, sandbox.api_key = await stack.enter_async_context(serve_tcp(calls, host))
             except OSError as error:
                 raise _unreachable(f"The witness cannot listen on {host!r} ({error}).") from error
             # Otherwise the agent's connection errors would look like its own failure.

@@ -141,6 +141,7 @@ class Link:
             stderr.value(),
             timed_out=exit_code is None,
             truncated=stdout.truncated or stderr.truncated,
+            stdout_truncated=stdout.truncated,
         )
 
     def close(self) -> None:

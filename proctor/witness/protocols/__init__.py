@@ -7,9 +7,10 @@ its chat form, which is also the form that records keep.
 from proctor.witness.protocols.base import ALL, Protocol
 from proctor.witness.protocols.chat import Chat
 from proctor.witness.protocols.decoder import Candidate, Decoder, Token
-from proctor.witness.protocols.kept import Kept
+from proctor.witness.protocols.kept import KeptReplies
 from proctor.witness.protocols.messages import Messages
-from proctor.witness.protocols.request import Origin, Refused, Request
+from proctor.witness.protocols.plain import Plain
+from proctor.witness.protocols.request import Refused, Request, RequestSettings
 from proctor.witness.protocols.responses import Responses
 from proctor.witness.protocols.shaper import Outgoing, Shaper
 
@@ -17,12 +18,12 @@ __all__ = [
     "ALL",
     "Candidate",
     "Decoder",
-    "Kept",
-    "Origin",
+    "KeptReplies",
     "Outgoing",
     "Protocol",
     "Refused",
     "Request",
+    "RequestSettings",
     "Shaper",
     "Token",
     "get",
@@ -32,4 +33,5 @@ ALL.update({protocol.name: protocol for protocol in (Chat(), Responses(), Messag
 
 
 def get(name: str) -> Protocol:
-    return ALL[name]
+    """One of `ALL`, or for a path that of plain calls to it."""
+    return Plain(name) if name.startswith("/") else ALL[name]

@@ -7,18 +7,39 @@ from urllib.parse import urlsplit, urlunsplit
 import msgspec
 
 from proctor.core.record import Json
-from proctor.witness.protocols.decoder import Decoder, OnLogprobs
-from proctor.witness.protocols.dialect import Requests
-from proctor.witness.protocols.shaper import Policy, Shaper
+from proctor.witness.protocols.decoder import Decoder
+from proctor.witness.protocols.kept import KeptReplies
+from proctor.witness.protocols.request import Changes
 from proctor.witness.reply import Reply
 
 
-class Protocol(Requests, ABC):
+class Protocol(ABC):
+    """No method changes the conversation or the tools that it is given."""
+
+    name: ClassVar[str]
+    conversation_field: ClassVar[str]
+    prompt_fields: ClassVar[tuple[str, ...]]
+    """The fields that hold the prompt and the tools, and not a setting."""
+    limit_fields: ClassVar[tuple[str, ...]]
+    default_limit: ClassVar[int | None] = None
+    agents_fields: ClassVar[frozenset[str]]
+    """What an agent in a sandbox may decide. Its sampling is the run's."""
+    hosted_fields: ClassVar[frozenset[str]]
+    """Fields that bring in the provider's own tools, or another model."""
+    state_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that refer to state at the server."""
+    optional_fields: ClassVar[tuple[str, ...]]
+    """Fields to leave out from then on, if the provider refuses them by name."""
+    has_logprobs: ClassVar[bool] = True
+    signs_reasoning: ClassVar[bool] = True
+    """It takes back only reasoning that its own provider wrote."""
     path: ClassVar[str]
     """Where its requests go, below the base URL."""
     key_variable: ClassVar[str] = "OPENAI_API_KEY"
     passed_headers: ClassVar[tuple[str, ...]] = ()
     """A client's headers that a provider of the same protocol gets too."""
+    decoder: ClassVar[type[Decoder]]
+    """Reads the provider's reply to one request."""
 
     def url(self, base_url: str) -> str:
         parts = urlsplit(base_url)
@@ -31,15 +52,41 @@ class Protocol(Requests, ABC):
             {"Authorization": f"Bearer {key}"} if key else {}
         )
 
-    def shaper(self, model: str, policy: Policy) -> Shaper:
-        return Shaper(self, ALL, model, policy)
+    @abstractmethod
+    def screen(self, body: Json, changes: Changes) -> Json:
+        """The request without hosted tools and links. Raises Refused for state at the server."""
 
     @abstractmethod
-    def decoder(self, on_logprobs: OnLogprobs | None = None, body: Json | None = None) -> Decoder:
-        """A reader of the provider's reply to the request `body`."""
+    def to_chat(self, body: Json) -> list[Json]:
+        """The conversation as chat messages. What chat has no form for is an `opaque` part."""
 
     @abstractmethod
-    def reply_from(self, native: Json) -> Reply:
+    def chat_request(self, body: Json, changes: Changes, target: str) -> Json:
+        """The whole request in its chat form, to be translated for `target`. Raises Refused."""
+
+    @abstractmethod
+    def from_chat(self, chat: Json, changes: Changes) -> Json:
+        """A chat request in this protocol. Raises Refused."""
+
+    @abstractmethod
+    def with_system_prompt(self, body: Json, prompt: str) -> Json:
+        """Make sure that the prompt is there, word for word, beside any that the client has."""
+
+    @abstractmethod
+    def restore(self, body: Json, kept: KeptReplies, changes: Changes) -> Json:
+        """Put back the reasoning and signatures that belong to the conversation's tool calls."""
+
+    @abstractmethod
+    def settle(self, body: Json, effort: str, top_logprobs: int | None, changes: Changes) -> Json:
+        """Add the run's reasoning effort, its logprobs, and what every request must say."""
+
+    def without(self, body: Json, name: str) -> Json:
+        """The request without one of `optional_fields`."""
+        return {key: value for key, value in body.items() if key != name}
+
+    @staticmethod
+    @abstractmethod
+    def reply_from(native: Json) -> Reply:
         """The reply whose `native` this is."""
 
     @abstractmethod

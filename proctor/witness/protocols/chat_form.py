@@ -29,6 +29,10 @@ _HINTS = frozenset(
         "verbosity",
     }
 )
+HANDLED_FIELDS = frozenset(
+    {"messages", "tools", "tool_choice", "response_format", "reasoning_effort", "stop"}
+)
+"""The chat fields that each protocol translates by rules of its own."""
 
 
 def text_part(text: str) -> Json:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from proctor.core.files import whole_characters
 from proctor.core.record import Json, Usage
+from proctor.store.logprobs import Candidate as Candidate
+from proctor.store.logprobs import Token as Token
 from proctor.witness.faults import Fault, classify
 from proctor.witness.reply import Reply
 
@@ -46,17 +47,6 @@ _STATUSES = {
 _MISSHAPEN = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 T = TypeVar("T")
-
-
-class Candidate(Struct, gc=False):
-    token: str | None = ""
-    logprob: float | None = None
-
-
-class Token(Struct, gc=False):
-    token: str | None = ""
-    logprob: float | None = None
-    top_logprobs: list[Candidate] | None = None
 
 
 OnLogprobs = Callable[[Sequence[Token]], None]
@@ -162,7 +152,17 @@ class Decoder(ABC):
             raise Fault("endless_reply", f"the reply passed {limit}; set --max-tokens")
 
 
-DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+def event_reader(shape: type[T]) -> Callable[[bytes], T]:
+    """Reads an event the quick, strict way, and leniently if that fails."""
+    decode = msgspec.json.Decoder(shape).decode
+
+    def read(payload: bytes) -> T:
+        try:
+            return decode(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return decode_leniently(payload, shape)
+
+    return read
 
 
 def decode_leniently(data: bytes, shape: type[T]) -> T:
@@ -209,6 +209,10 @@ def usage_of(sent: Any, prompt: int | None, completion: int | None, **parts: int
     if total is None and prompt is not None and completion is not None:
         total = prompt + completion
     cost = sent.get("cost") if isinstance(sent, dict) else None
+    # With the user's own key, a router's `cost` is only its fee.
+    if isinstance(cost, int | float) and sent.get("is_byok"):
+        behind = (sent.get("cost_details") or {}).get("upstream_inference_cost")
+        cost += behind if isinstance(behind, int | float) else 0
     return Usage(
         prompt_tokens=prompt,
         completion_tokens=completion,

@@ -8,7 +8,7 @@ from proctor.witness.messages import text_of
 from proctor.witness.reply import Reply
 
 
-class Kept:
+class KeptReplies:
     """One attempt's replies from one model.
 
     A provider wants the signed reasoning behind a tool call back with the call's result. Many

@@ -1,10 +1,12 @@
 """A client's request, and the rules on what it may ask of the provider."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from proctor.core.errors import AgentError
 from proctor.core.record import Json
+from proctor.options import Options
+from proctor.options import model as opt
 
 Origin = Literal["harness", "client", "sandbox"]
 """A harness's own call, the user's client of an SDK, or an agent in a sandbox."""
@@ -25,10 +27,8 @@ class Request:
     origin: Origin = "harness"
     headers: dict[str, str] = field(default_factory=dict)
     """Those that a provider of the same protocol gets too."""
-
-    @classmethod
-    def from_chat(cls, body: Json) -> "Request":
-        return cls(body)
+    meant_for: str | None = None
+    """Set for an application's own call, which keeps its model: its URL, or "" for the run's."""
 
 
 @dataclass
@@ -67,3 +67,40 @@ def untranslatable(what: str, target: str) -> Refused:
         f"The request holds {what}, which cannot be translated to the {target} protocol. Leave it "
         "out, or use a provider that speaks the client's own protocol (--protocol)."
     )
+
+
+@dataclass(frozen=True)
+class RequestSettings:
+    """What the witness applies to each request, whatever its caller asked for."""
+
+    sampling: Json = field(default_factory=dict)
+    max_tokens: int | None = None
+    max_tokens_field: str = "max_tokens"
+    stream: bool = True
+    top_logprobs: int | None = None
+    """None asks for no logprobs."""
+    max_retries: int = 0
+    idle_timeout: float = 600.0
+    reasoning_effort: str | None = None
+
+    @classmethod
+    def for_model(cls, options: Options) -> Self:
+        sampling = {o.key: options[o] for o in (opt.TEMPERATURE, opt.TOP_P) if o in options}
+        return cls(
+            sampling=sampling | options[opt.EXTRA_BODY],
+            max_tokens=options[opt.MAX_TOKENS],
+            max_tokens_field=options[opt.MAX_TOKENS_FIELD],
+            stream=options[opt.STREAM],
+            top_logprobs=options[opt.TOP_LOGPROBS] if options[opt.LOGPROBS] else None,
+            max_retries=options[opt.MAX_RETRIES],
+            idle_timeout=options[opt.IDLE_TIMEOUT],
+            reasoning_effort=options[opt.REASONING_EFFORT],
+        )
+
+    @classmethod
+    def for_judge(cls, options: Options) -> Self:
+        return cls(
+            sampling=options[opt.JUDGE_EXTRA_BODY],
+            stream=False,
+            max_retries=options[opt.MAX_RETRIES],
+        )

@@ -1,15 +1,19 @@
 """Shaping a client's request for one provider, and learning from what that provider refuses."""
 
 import re
-import typing
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from proctor.core.record import Json
 from proctor.witness.faults import Fault
-from proctor.witness.protocols.dialect import Requests
-from proctor.witness.protocols.kept import Kept
-from proctor.witness.protocols.request import Changes, Refused, Request, server_state
+from proctor.witness.protocols.base import ALL, Protocol
+from proctor.witness.protocols.kept import KeptReplies
+from proctor.witness.protocols.request import (
+    Changes,
+    Refused,
+    Request,
+    RequestSettings,
+    server_state,
+)
 from proctor.witness.reply import Reply
 
 _OURS = frozenset({"model", "stream", "stream_options", "logprobs", "top_logprobs", "n"})
@@ -22,23 +26,6 @@ _UNWANTED = re.compile(
     r"unsupported|unexpected|unrecogni[sz]ed|unknown|not (support|permitted|allowed)", re.IGNORECASE
 )
 _LIMIT_CAP = re.compile(r"max_tokens: \d+ > (\d+)")
-
-
-class Policy(typing.Protocol):
-    """The run's settings that shape a request."""
-
-    @property
-    def sampling(self) -> Json: ...
-    @property
-    def max_tokens(self) -> int | None: ...
-    @property
-    def max_tokens_field(self) -> str: ...
-    @property
-    def stream(self) -> bool: ...
-    @property
-    def top_logprobs(self) -> int | None: ...
-    @property
-    def reasoning_effort(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -73,30 +60,31 @@ class Outgoing:
 class Shaper:
     """Makes the requests for one model at one provider."""
 
-    def __init__(
-        self, speaks: Requests, clients: Mapping[str, Requests], model: str, policy: Policy
-    ) -> None:
-        self._speaks, self._clients, self._model, self._policy = speaks, clients, model, policy
+    def __init__(self, speaks: Protocol, model: str, settings: RequestSettings) -> None:
+        self._speaks, self._model, self._settings = speaks, model, settings
         # A limit in the extra body is the run's limit, under whichever name the provider takes.
         spellings = {"max_tokens", "max_completion_tokens", *speaks.limit_fields}
-        given = next((name for name in policy.sampling if name in spellings), None)
-        self._sampling = {k: v for k, v in policy.sampling.items() if k not in spellings}
-        self._limit = policy.sampling[given] if given else policy.max_tokens
-        wanted = given or policy.max_tokens_field
+        given = next((name for name in settings.sampling if name in spellings), None)
+        self._sampling = {k: v for k, v in settings.sampling.items() if k not in spellings}
+        self._limit = settings.sampling[given] if given else settings.max_tokens
+        wanted = given or settings.max_tokens_field
         self._first_field = wanted if wanted in speaks.limit_fields else speaks.limit_fields[0]
         self._limit_field = self._first_field
         self._largest_limit: int | None = None
         self.refused: set[str] = set()
         """The optional fields that the provider has refused, and that are now left out."""
         self._no_logprobs: set[bool] = set()
-        self.top_logprobs = policy.top_logprobs
+        self.top_logprobs = settings.top_logprobs
         """How many it asks for: the run's number, or the provider's cap if that is lower."""
 
     def outgoing(
-        self, request: Request, system_prompt: str, kept: Kept, logprobs: bool
+        self, request: Request, system_prompt: str, kept: KeptReplies, logprobs: bool
     ) -> Outgoing:
         """Raises Refused for a request that cannot be sent as it was meant."""
-        speaks, client = self._speaks, self._clients[request.protocol]
+        if request.protocol not in ALL:
+            rest = {name: value for name, value in request.body.items() if name != "input"}
+            return Outgoing(request.body, [], rest, headers=request.headers)
+        speaks, client = self._speaks, ALL[request.protocol]
         changes = Changes(request.origin)
         try:
             body = client.screen(_allowed(client, request, changes), changes)
@@ -112,6 +100,7 @@ class Shaper:
             cause = f"{type(error).__name__}: {error}"
             raise Refused(f"This is not a valid {client.name} request ({cause}).") from error
         own_limit = not self._limit and request.origin != "sandbox" and _limit_of(client, request)
+        foreign = () if client is speaks else client.passed_headers
         return Outgoing(
             body,
             messages,
@@ -119,12 +108,12 @@ class Shaper:
             "" if client is speaks else client.name,
             list(dict.fromkeys(changes.removed)),
             list(dict.fromkeys(changes.restored)),
-            request.headers if client is speaks else {},
+            {name: value for name, value in request.headers.items() if name.lower() not in foreign},
             bool(own_limit),
             changes.stop,
         )
 
-    def _translate(self, client: Requests, body: Json, kept: Kept, changes: Changes) -> Json:
+    def _translate(self, client: Protocol, body: Json, kept: KeptReplies, changes: Changes) -> Json:
         chat = client.chat_request(body, changes, self._speaks.name)
         for turn in chat["messages"] if self._speaks.signs_reasoning else ():
             if (turn.get("reasoning_content") or turn.get("reasoning")) and not kept.reply_of(turn):
@@ -136,9 +125,9 @@ class Shaper:
         body = {"model": self._model} | body
         if limit := self._limit or self._clients_limit(request):
             body[self._limit_field] = limit
-        body["stream"] = self._policy.stream
-        top = self.top_logprobs if logprobs and not self._refuses_logprobs(body) else None
-        body = speaks.settle(body, self._policy.reasoning_effort or "", top, changes)
+        body["stream"] = self._settings.stream
+        top = self.top_logprobs if logprobs and not self.refuses_logprobs(body) else None
+        body = speaks.settle(body, self._settings.reasoning_effort or "", top, changes)
         for name in sorted(self.refused):
             body = speaks.without(body, name)
         # The extra body may add to the objects that hold the reasoning effort.
@@ -152,14 +141,11 @@ class Shaper:
     def _clients_limit(self, request: Request) -> int | None:
         # An agent's limit is dropped with its sampling, unless the provider must be given one.
         counts = request.origin != "sandbox" or self._speaks.default_limit
-        limit = _limit_of(self._clients[request.protocol], request) if counts else None
+        limit = _limit_of(ALL[request.protocol], request) if counts else None
         limit = limit or self._speaks.default_limit
         return min(limit, self._largest_limit) if limit and self._largest_limit else limit
 
-    def refuses_logprobs(self, request: Request) -> bool:
-        return self._refuses_logprobs(request.body)
-
-    def _refuses_logprobs(self, body: Json) -> bool:
+    def refuses_logprobs(self, body: Json) -> bool:
         # llama.cpp refuses them only beside tools.
         return not self._speaks.has_logprobs or bool(body.get("tools")) in self._no_logprobs
 
@@ -210,7 +196,7 @@ class Shaper:
         return int(cap[1]) if cap and int(cap[1]) < body.get("top_logprobs", 0) else 0
 
 
-def _allowed(client: Requests, request: Request, changes: Changes) -> Json:
+def _allowed(client: Protocol, request: Request, changes: Changes) -> Json:
     """The fields that are the client's to decide."""
     body = {}
     for name, value in request.body.items():
@@ -226,5 +212,5 @@ def _allowed(client: Requests, request: Request, changes: Changes) -> Json:
     return body
 
 
-def _limit_of(client: Requests, request: Request) -> int | None:
+def _limit_of(client: Protocol, request: Request) -> int | None:
     return next(filter(None, map(request.body.get, client.limit_fields)), None)

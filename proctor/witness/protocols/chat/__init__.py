@@ -16,8 +16,7 @@ from proctor.witness.protocols.chat_form import (
     text_part,
     with_tools,
 )
-from proctor.witness.protocols.decoder import Decoder, OnLogprobs
-from proctor.witness.protocols.kept import Kept, plain_id
+from proctor.witness.protocols.kept import KeptReplies, plain_id
 from proctor.witness.protocols.request import Changes, untranslatable
 from proctor.witness.reply import Reply
 
@@ -41,6 +40,8 @@ class Chat(Protocol):
     )
     optional_fields = ("stream_options", "temperature", *_REASONING_FIELDS)
     signs_reasoning = False
+    decoder = ChatDecoder
+    reply_from = staticmethod(reply_from)
 
     def screen(self, body: Json, changes: Changes) -> Json:
         if body.get("tools"):
@@ -67,7 +68,7 @@ class Chat(Protocol):
     def with_system_prompt(self, body: Json, prompt: str) -> Json:
         return body | {"messages": with_system_prompt(body["messages"], prompt)}
 
-    def restore(self, body: Json, kept: Kept, changes: Changes) -> Json:
+    def restore(self, body: Json, kept: KeptReplies, changes: Changes) -> Json:
         return body | {"messages": [_restored(turn, kept, changes) for turn in body["messages"]]}
 
     def settle(self, body: Json, effort: str, top_logprobs: int | None, changes: Changes) -> Json:
@@ -84,12 +85,6 @@ class Chat(Protocol):
             return super().without(body, name)
         messages = [{k: v for k, v in turn.items() if k != name} for turn in body["messages"]]
         return body | {"messages": messages}
-
-    def decoder(self, on_logprobs: OnLogprobs | None = None, body: Json | None = None) -> Decoder:
-        return ChatDecoder(on_logprobs, body)
-
-    def reply_from(self, native: Json) -> Reply:
-        return reply_from(native)
 
     def write(self, reply: Reply, body: Json) -> Json:
         head = {"id": "chatcmpl-proctor", "object": "chat.completion", "created": 0}
@@ -170,7 +165,7 @@ def _for_any_template(messages: list[Json]) -> list[Json]:
     return [*fitted, {"role": "user", "content": shown}] if shown else fitted
 
 
-def _restored(message: Json, kept: Kept, changes: Changes) -> Json:
+def _restored(message: Json, kept: KeptReplies, changes: Changes) -> Json:
     reply = kept.reply_of(message)
     if not (reply and reply.native):
         return message

@@ -11,12 +11,11 @@ from proctor.core.record import Json
 from proctor.witness.faults import classify
 from proctor.witness.protocols.chat_form import function_call
 from proctor.witness.protocols.decoder import (
-    DECODE_ERRORS,
     Decoder,
     OnLogprobs,
     Token,
     count,
-    decode_leniently,
+    event_reader,
     finish_of,
     usage_of,
 )
@@ -75,7 +74,7 @@ class _Chunk(Struct, gc=False):
     object: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Chunk).decode
+_decode = event_reader(_Chunk)
 
 
 @dataclass
@@ -124,10 +123,7 @@ class ChatDecoder(Decoder):
             self._finish, self.finished = "stop", True
 
     def _read_event(self, payload: bytes) -> _Chunk:
-        try:
-            chunk = _decode(payload)
-        except DECODE_ERRORS:
-            chunk = decode_leniently(payload, _Chunk)
+        chunk = _decode(payload)
         if chunk.error or chunk.object == "error":
             raise classify(200, payload)
         if chunk.model and "model" not in self._head:
@@ -163,9 +159,8 @@ class ChatDecoder(Decoder):
             self.characters += len(thought)
             if delta.reasoning_content:
                 self._thinking_field = "reasoning_content"
-        if delta.tool_calls:
-            for call in delta.tool_calls:
-                self._add_call(call)
+        for call in delta.tool_calls or ():
+            self._add_call(call)
         if delta.reasoning_details or delta.extra_content or delta.annotations:
             self._add_others(delta)
         if delta.executed_tools:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit, urlunsplit
 
 from proctor.core.record import Json, Usage
-from proctor.witness.protocols.base import Protocol, named_event
+from proctor.witness.protocols.base import named_event
 from proctor.witness.protocols.chat_form import text_part
-from proctor.witness.protocols.decoder import Decoder, OnLogprobs
 from proctor.witness.protocols.messages.blocks import arguments_of, tool_use
 from proctor.witness.protocols.messages.decoder import MessagesDecoder, reply_from
 from proctor.witness.protocols.messages.requests import MessagesRequests
@@ -22,8 +21,10 @@ _ERROR_TYPES = {
 _ENDING_FIELDS = ("stop_reason", "stop_sequence", "stop_details")
 
 
-class Messages(MessagesRequests, Protocol):
+class Messages(MessagesRequests):
     path = "/messages"
+    decoder = MessagesDecoder
+    reply_from = staticmethod(reply_from)
     key_variable = "ANTHROPIC_API_KEY"
     passed_headers = ("anthropic-beta", "anthropic-version")
 
@@ -39,20 +40,10 @@ class Messages(MessagesRequests, Protocol):
         version = {"Content-Type": "application/json", "anthropic-version": "2023-06-01"}
         return version | ({"x-api-key": key} if key else {})
 
-    def decoder(self, on_logprobs: OnLogprobs | None = None, body: Json | None = None) -> Decoder:
-        return MessagesDecoder(on_logprobs, body)
-
-    def reply_from(self, native: Json) -> Reply:
-        return reply_from(native)
-
     def write(self, reply: Reply, body: Json) -> Json:
         # Claude Code joins messages that share an id, so each turn gets its own.
-        head = {
-            "id": f"msg_proctor_{len(body['messages'])}",
-            "type": "message",
-            "role": "assistant",
-        }
-        head |= {"model": reply.model}
+        our_id = f"msg_proctor_{len(body['messages'])}"
+        head = {"id": our_id, "type": "message", "role": "assistant", "model": reply.model}
         if reply.protocol == self.name and reply.native:
             return head | reply.native | {"usage": _counts(reply.usage) | reply.native["usage"]}
         ending = "tool_use" if reply.tool_calls else "end_turn"

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from proctor.core.record import Json
 from proctor.witness.faults import classify
 from proctor.witness.protocols.decoder import (
-    DECODE_ERRORS,
     Decoder,
     OnLogprobs,
     count,
     decode_leniently,
+    event_reader,
     failure,
     finish_of,
     usage_of,
@@ -30,7 +29,7 @@ _GROWING = {
 }
 
 
-class _Event(Struct, gc=False):
+class _MessagesEvent(Struct, gc=False):
     type: str = ""
     index: int = 0
     delta: Json = {}
@@ -40,7 +39,7 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = event_reader(_MessagesEvent)
 
 
 class MessagesDecoder(Decoder):
@@ -72,10 +71,7 @@ class MessagesDecoder(Decoder):
         self.events, self.finished = 1, bool(message.get("stop_reason"))
 
     def _read_event(self, payload: bytes) -> None:
-        try:
-            event = _decode(payload)
-        except DECODE_ERRORS:
-            event = decode_leniently(payload, _Event)
+        event = _decode(payload)
         kind = event.type
         if kind == "content_block_delta":
             self._add_delta(event.index, event.delta)

@@ -6,8 +6,8 @@ from typing import Any
 from proctor.core.record import Json
 from proctor.witness.messages import text_of
 from proctor.witness.protocols import chat_form as form
-from proctor.witness.protocols.dialect import Requests
-from proctor.witness.protocols.kept import Kept, is_unchanged
+from proctor.witness.protocols.base import Protocol
+from proctor.witness.protocols.kept import KeptReplies, is_unchanged
 from proctor.witness.protocols.messages import blocks
 from proctor.witness.protocols.request import Changes, untranslatable
 
@@ -19,7 +19,7 @@ _CHAT_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _SMALLEST_BUDGET = 1024
 
 
-class MessagesRequests(Requests):
+class MessagesRequests(Protocol):
     name = "messages"
     conversation_field = "messages"
     prompt_fields = ("messages", "system", "tools")
@@ -76,11 +76,13 @@ class MessagesRequests(Requests):
         return form.with_tools(chat, [_function(tool, target) for tool in _declared(body)])
 
     def from_chat(self, chat: Json, changes: Changes) -> Json:
-        handled = {"messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"}
-        handled |= {"reasoning_effort", "stop"}
+        handled = form.HANDLED_FIELDS | {"parallel_tool_calls"}
         system, rest = form.split_system(chat["messages"])
         body: Json = {"system": given} if (given := blocks.blocks_of(system)) else {}
         body["messages"] = blocks.turns_of(rest)
+        # The other protocols cache by themselves. A lone question would only pay for the writing.
+        if chat.get("tools") or len(body["messages"]) > 1:
+            body = _cached(body)
         body |= form.carry(chat, _SAME_NAMES, handled, changes, self.name)
         stops = form.stops_of(chat)
         # The API refuses a stop sequence that is all white space.
@@ -101,7 +103,7 @@ class MessagesRequests(Requests):
             return body
         return body | {"system": [*system, form.text_part(prompt)]}
 
-    def restore(self, body: Json, kept: Kept, changes: Changes) -> Json:
+    def restore(self, body: Json, kept: KeptReplies, changes: Changes) -> Json:
         return body | {"messages": [_restored(turn, kept, changes) for turn in body["messages"]]}
 
     def settle(self, body: Json, effort: str, top_logprobs: int | None, changes: Changes) -> Json:
@@ -115,6 +117,22 @@ class MessagesRequests(Requests):
             changes.removed.append("field thinking")
             del body["thinking"]
         return body
+
+
+def _cached(body: Json) -> Json:
+    """Ask for the system prompt, and for all that precedes the reply, to be cached."""
+
+    def marked(content: list[Json]) -> list[Json]:
+        return [
+            *content[:-1],
+            *(b | {"cache_control": {"type": "ephemeral"}} for b in content[-1:]),
+        ]
+
+    *earlier, last = body["messages"]
+    if last["role"] == "user":
+        last = last | {"content": marked(form.parts_of(last["content"]))}
+    system = {"system": marked(body["system"])} if "system" in body else {}
+    return body | system | {"messages": [*earlier, last]}
 
 
 def _runs_on_client(tool: Json, changes: Changes) -> bool:
@@ -205,7 +223,7 @@ def _with_effort(body: Json, effort: str) -> Json:
     return body | {"output_config": config} if config else body
 
 
-def _restored(turn: Json, kept: Kept, changes: Changes) -> Json:
+def _restored(turn: Json, kept: KeptReplies, changes: Changes) -> Json:
     content = form.parts_of(turn["content"])
     if turn["role"] != "assistant" or any(block["type"] in blocks.THINKING for block in content):
         return turn

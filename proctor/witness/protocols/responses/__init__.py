@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from proctor.core.record import Json, Usage
-from proctor.witness.protocols.base import Protocol, named_event
-from proctor.witness.protocols.decoder import Decoder, OnLogprobs
+from proctor.witness.protocols.base import named_event
 from proctor.witness.protocols.responses import tools
 from proctor.witness.protocols.responses.decoder import ResponsesDecoder, reply_from
 from proctor.witness.protocols.responses.requests import ResponsesRequests
@@ -24,14 +23,10 @@ _STREAMED = {
 _PART_EVENTS = {"summary": "reasoning_summary_part", "content": "content_part"}
 
 
-class Responses(ResponsesRequests, Protocol):
+class Responses(ResponsesRequests):
     path = "/responses"
-
-    def decoder(self, on_logprobs: OnLogprobs | None = None, body: Json | None = None) -> Decoder:
-        return ResponsesDecoder(on_logprobs, body)
-
-    def reply_from(self, native: Json) -> Reply:
-        return reply_from(native)
+    decoder = ResponsesDecoder
+    reply_from = staticmethod(reply_from)
 
     def write(self, reply: Reply, body: Json) -> Json:
         if reply.protocol == self.name and reply.native:

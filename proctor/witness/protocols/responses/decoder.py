@@ -8,12 +8,12 @@ from msgspec import Struct
 from proctor.core.record import Json
 from proctor.witness.faults import classify
 from proctor.witness.protocols.decoder import (
-    DECODE_ERRORS,
     Decoder,
     OnLogprobs,
     Token,
     count,
     decode_leniently,
+    event_reader,
     failure,
     finish_of,
     usage_of,
@@ -26,7 +26,7 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "res
 _ECHOED = ("instructions", "tools")
 
 
-class _Event(Struct, gc=False):
+class _ResponsesEvent(Struct, gc=False):
     type: str = ""
     delta: Any = None
     logprobs: list[Token] | None = None
@@ -37,7 +37,7 @@ class _Event(Struct, gc=False):
     message: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = event_reader(_ResponsesEvent)
 
 
 class ResponsesDecoder(Decoder):
@@ -60,10 +60,7 @@ class ResponsesDecoder(Decoder):
         self._end(response, "completed")
 
     def _read_event(self, payload: bytes) -> None:
-        try:
-            event = _decode(payload)
-        except DECODE_ERRORS:
-            event = decode_leniently(payload, _Event)
+        event = _decode(payload)
         kind = event.type
         if event.delta and isinstance(event.delta, str):
             self.events += 1
@@ -104,15 +101,10 @@ class ResponsesDecoder(Decoder):
         native |= {"status": status, "output": output}
         limit = self._request.get("max_output_tokens")
         # llama.cpp calls a reply completed although it was stopped at the limit.
-        if (
-            status == "completed"
-            and limit
-            and (count(native, "usage", "output_tokens") or 0) >= limit
-        ):
-            native |= {
-                "status": "incomplete",
-                "incomplete_details": {"reason": "max_output_tokens"},
-            }
+        written = count(native, "usage", "output_tokens") or 0
+        if status == "completed" and limit and written >= limit:
+            native["status"] = "incomplete"
+            native["incomplete_details"] = {"reason": "max_output_tokens"}
         self._reply = reply_from(native)
         self.events = max(self.events, 1)
         self.finished = self.done = True

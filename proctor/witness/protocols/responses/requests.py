@@ -6,8 +6,8 @@ from typing import Any
 from proctor.core.record import Json
 from proctor.witness.messages import text_of
 from proctor.witness.protocols import chat_form as form
-from proctor.witness.protocols.dialect import Requests
-from proctor.witness.protocols.kept import Kept, is_unchanged
+from proctor.witness.protocols.base import Protocol
+from proctor.witness.protocols.kept import KeptReplies, is_unchanged
 from proctor.witness.protocols.request import Changes, server_state, untranslatable
 from proctor.witness.protocols.responses import tools
 from proctor.witness.protocols.responses.decoder import reasoning_of
@@ -16,7 +16,7 @@ _SAME_NAMES = {name: name for name in ("temperature", "top_p", "parallel_tool_ca
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
-class ResponsesRequests(Requests):
+class ResponsesRequests(Protocol):
     name = "responses"
     conversation_field = "input"
     prompt_fields = ("input", "instructions", "tools")
@@ -63,14 +63,6 @@ class ResponsesRequests(Requests):
         )
 
     def from_chat(self, chat: Json, changes: Changes) -> Json:
-        handled = (
-            "messages",
-            "tools",
-            "tool_choice",
-            "response_format",
-            "reasoning_effort",
-            "stop",
-        )
         system, rest = form.split_system(chat["messages"])
         body: Json = {}
         if any(part["type"] != "text" for part in system):
@@ -78,7 +70,7 @@ class ResponsesRequests(Requests):
         elif system:
             body["instructions"] = form.content_of(system)
         body["input"] = [item for message in rest for item in _items(message)]
-        body |= form.carry(chat, _SAME_NAMES, handled, changes, self.name)
+        body |= form.carry(chat, _SAME_NAMES, form.HANDLED_FIELDS, changes, self.name)
         changes.stop = form.stops_of(chat)
         if effort := chat.get("reasoning_effort"):
             body["reasoning"] = {"effort": effort}
@@ -101,7 +93,7 @@ class ResponsesRequests(Requests):
             return body | {"input": [first, *body["input"][1:]]}
         return body | {"instructions": f"{given}\n\n{prompt}" if given else prompt}
 
-    def restore(self, body: Json, kept: Kept, changes: Changes) -> Json:
+    def restore(self, body: Json, kept: KeptReplies, changes: Changes) -> Json:
         items: list[Json] = []
         for is_turn, run in groupby(body["input"], key=_is_assistants):
             turn = list(run)
@@ -142,7 +134,7 @@ def _is_assistants(item: Json) -> bool:
     return reasoning or item.get("role") == "assistant" or tools.is_client_call(item)
 
 
-def _restored(turn: list[Json], kept: Kept, changes: Changes) -> list[Json]:
+def _restored(turn: list[Json], kept: KeptReplies, changes: Changes) -> list[Json]:
     if any(item.get("type") == "reasoning" for item in turn):
         return turn
     [said] = _chat_messages(turn, [])

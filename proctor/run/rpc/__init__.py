@@ -1,1 +1,0 @@
-"""The calls between a worker and the process that owns the run."""

@@ -1,1 +1,0 @@
-"""Looking for a point that only one of two answers has."""
