@@ -3,7 +3,10 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterator, Mapping
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -19,6 +22,15 @@ from .replies import brief, spoken
 
 _FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL | re.IGNORECASE)
 _MOST_SHOWN = 5
+_UNTIMED = re.compile(r'"(?:patternProperties|\$schema)":')
+"""Under these, jsonschema matches patterns with `re`, which nothing can interrupt."""
+_TRIAL_SECONDS = 2
+_TRIAL = """
+import json, signal, sys, jsonschema
+kind, schema, value, seconds = json.load(sys.stdin)
+signal.setitimer(signal.ITIMER_PROF, seconds)
+list(getattr(jsonschema, kind)(schema).iter_errors(value))
+"""
 
 
 class JsonSchema(Scorer):
@@ -40,7 +52,7 @@ class JsonSchema(Scorer):
         shown = brief(text, 200) or None
         try:
             value = msgspec.json.decode(fenced[1] if (fenced := _FENCE.fullmatch(text)) else text)
-            errors = [error for one in validators for error in one.iter_errors(value)]
+            errors = [error for one in validators for error in _errors(one, value)]
         except (msgspec.DecodeError, RecursionError) as error:
             return Verdict(False, shown, self.name, f"the reply is not JSON ({error})")
         found = [
@@ -48,6 +60,20 @@ class JsonSchema(Scorer):
         ]
         reason = found[0] if found else "the reply fits the schema"
         return Verdict(not found, shown, self.name, reason, details={"errors": found})
+
+
+def _errors(validator: Validator, value: Any) -> Iterable[jsonschema.ValidationError]:
+    """Raises ScorerError for a pattern that would go on for too long."""
+    if _UNTIMED.search(json.dumps(validator.schema)):
+        given = json.dumps([type(validator).__name__, validator.schema, value, _TRIAL_SECONDS])
+        command = [sys.executable, "-P", "-c", _TRIAL]
+        trial = subprocess.run(command, input=given, text=True, capture_output=True, check=False)
+        if trial.returncode == -signal.SIGPROF:
+            raise ScorerError(
+                f"The schema's patterns took over {_TRIAL_SECONDS} s on this reply. Rewrite them "
+                "with no repeat inside a repeat, such as (a+)+."
+            )
+    return validator.iter_errors(value)
 
 
 def _validators(rubric: Mapping[str, Any], references: tuple[str, ...]) -> list[Validator]:
@@ -94,6 +120,8 @@ def _validator(text: str) -> Validator:
     if outside := next((ref for ref in _references(schema) if not _holds(schema, ref)), None):
         raise ScorerError(f"The schema refers to {brief(outside)!r}. Copy that into its `$defs`.")
     timed = jsonschema.validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    timed.__name__ = kind.__name__  # By which the trial finds the draft.
+    schema.pop("$schema", None)  # A `$ref` to the root would lead back to the untimed `kind`.
     made: Validator = timed(schema, format_checker=kind.FORMAT_CHECKER)
     return made
 

@@ -147,7 +147,9 @@ async def _harness_change(run: Run, row: Row, saved: Record) -> str:
         files = AttemptFiles(Path(scratch), saved.cell, saved.task_id, saved.sample_index)
         try:
             replies = await run.witness.saved_replies(saved)
-        except AttemptError:
+        except AttemptError as error:
+            if error.permanent:
+                raise
             return ""  # The audit reports a damaged log.
         # What a sandbox's commands print varies, so only its opening request can be compared.
         is_partial = timed_out or bool(saved.facts.get("container_engine") and calls > 1)

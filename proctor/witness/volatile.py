@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any
 
+import regex
+
+from proctor.core.errors import AttemptError
+
 TODAY = "<today>"
+_SECONDS = 2
 
 _MONTH = rf"(?:{'|'.join(calendar.month_abbr[1:])})[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -28,15 +33,15 @@ class Volatile:
     """What to overlook in one row's requests. Whatever its `own` text holds always counts."""
 
     def __init__(self, own: str = "", patterns: Sequence[str] = ()) -> None:
-        self._own = own
+        self._own, self._seconds = own, _SECONDS if patterns else None
         kinds = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
         named = f"(?P<varies>{'|'.join(f'(?:{p})' for p in patterns)})|" * bool(patterns)
-        self._pattern = re.compile(rf"{named}(?<![^\W_])(?:{kinds})(?![^\W_])")
+        self._pattern = regex.compile(rf"{named}(?<![^\W_])(?:{kinds})(?![^\W_])")
 
     def settled(self, value: Any, day: date | None) -> Any:
         """A JSON value with a fixed word for each time and id, and for the date of that `day`."""
 
-        def fixed(found: re.Match[str]) -> str:
+        def fixed(found: regex.Match[str]) -> str:
             kind = next(name for name in ("varies", *_KINDS) if found.groupdict().get(name))
             if found[0] in self._own:
                 return found[0]
@@ -45,7 +50,14 @@ class Volatile:
             return f"<{kind}>"
 
         if isinstance(value, str):
-            return self._pattern.sub(lambda found: found[0] and fixed(found), value)
+            try:
+                return self._pattern.sub(lambda m: m[0] and fixed(m), value, timeout=self._seconds)
+            except TimeoutError:
+                raise AttemptError(
+                    f"A pattern of --volatile took over {_SECONDS} s on one text. Rewrite it with "
+                    "no repeat inside a repeat, such as (a+)+.",
+                    permanent=True,
+                ) from None
         if isinstance(value, dict):
             return {key: self.settled(item, day) for key, item in value.items()}
         return [self.settled(v, day) for v in value] if isinstance(value, list | tuple) else value

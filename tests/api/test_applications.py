@@ -138,6 +138,24 @@ def test_a_call_on_import_does_not_go_live_in_a_replay(evals, provider, monkeypa
     assert len(provider.requests) == 4
 
 
+def test_a_named_pattern_is_overlooked_and_one_that_never_ends_stops_the_run(evals, provider):
+    code = """
+import secrets
+def ask(task, context):
+    return chat(f"{'a' * 80}! ticket-{secrets.token_hex(4)} {task.prompt}")
+"""
+    write(evals, code, count=1)
+    evals.pytest().assert_outcomes(passed=1)
+    assert evals.pytest("--replay=run", "--run-id=strict").ret == 1
+    ticket = r"--volatile=ticket-\w+"
+    evals.pytest("--replay=run", "--run-id=lenient", ticket).assert_outcomes(passed=1)
+    for flags in (["--replay=run", "--run-id=endless"], []):
+        result = evals.pytest(*flags, ticket, "--volatile=(a|aa)+$")
+        assert result.ret != 0
+        assert "A pattern of --volatile took over" in result.stdout.str() + result.stderr.str()
+    assert len(provider.requests) == 1
+
+
 def test_rows_may_need_no_model_and_may_be_added_or_corrected(evals, provider):
     write(evals, "def ask(task, context):\n    return 'A' if '0' in task.id else chat(task.prompt)")
     evals.pytest().assert_outcomes(passed=2)

@@ -1,5 +1,6 @@
 """The default scorer, which compares an answer as what its reference is."""
 
+import json
 import random
 
 import pytest
@@ -121,6 +122,31 @@ def test_a_pattern_that_would_never_end_is_the_rows_error(scorer, reference, mon
     text = "a" * 80 + "!"
     with pytest.raises(ScorerError, match="took over"):
         verdict(scorer, text if scorer == "regex" else f'"{text}"', reference)
+
+
+DRAFT = "http://json-schema.org/draft-07/schema#"
+ENDLESS = {"pattern": "^(a|aa)+$"}
+BY_NAME = {"patternProperties": {"^(a|aa)+$": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        BY_NAME,
+        {"unevaluatedProperties": False, "allOf": [BY_NAME]},
+        {"$schema": DRAFT, "additionalProperties": {"$ref": "#"}} | ENDLESS,
+        {"additionalProperties": {"$schema": DRAFT} | ENDLESS},
+    ],
+)
+def test_no_pattern_of_a_schema_is_without_a_limit(schema, monkeypatch):
+    def scored(text):
+        return verdict("json_schema", json.dumps({text: text}), json.dumps(schema))
+
+    assert scored("aaa").correct
+    monkeypatch.setattr("proctor.scorers.patterns._SECONDS", 0.05)
+    monkeypatch.setattr("proctor.scorers.json_schema._TRIAL_SECONDS", 0.05)
+    with pytest.raises(ScorerError, match="took over"):
+        scored("a" * 80 + "!")
 
 
 @pytest.mark.parametrize(
