@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from proctor import Benchmark, DataError, Dataset, Json, Options, ProctorError, Record
+from proctor import Benchmark, DataError, Dataset, Json, Options, ProctorError, Record, Summary
 from proctor.agentic_mme import SAMPLE
-from proctor.agentic_mme.metrics import summarize
+from proctor.agentic_mme.metrics import over_planned, summarize
 from proctor.agentic_mme.options import LEVEL, TRACK
 from proctor.agentic_mme.task_files import ID_PREFIX, read_tasks
 from proctor.toolkit import column_key, digest
@@ -46,3 +46,6 @@ class AgenticMme(Benchmark):
 
     def metrics(self, records: Iterable[Record]) -> Json:
         return summarize(records)
+
+    def metrics_over_planned(self, summary: Summary) -> Json:
+        return over_planned(summary)

@@ -48,7 +48,7 @@ def export(run: SavedRun, arguments: argparse.Namespace) -> int:
         print(f"{cell.folder}: {written} of {planned} tasks; scores in {cell.score_file}")
         complete &= written == planned
     if not complete:
-        print("Tasks without a score were left out. Resume the run, then export it again.")
+        print("Tasks without a score count as wrong. Resume the run, then export it again.")
     return int(not complete)
 
 
@@ -63,7 +63,10 @@ class CellExport:
         self.folder = output.resolve() / self.mode / self.model
         self.score_file = output / "scores" / f"{self.mode}_{self.model}_scored.json"
         wanted = (manifest.cell, self.sample_index)
-        self.records = [r for r in run.records if r.scored and (r.cell, r.sample_index) == wanted]
+        saved = [r for r in run.records if (r.cell, r.sample_index) == wanted]
+        self.records = [r for r in saved if r.scored]
+        self.unscored = [r.task_metadata.get("level") for r in saved if not r.scored]
+        self.unscored += [None] * (manifest.expected_task_count - len(saved))
 
     def check(self) -> None:
         for path in (self.folder, self.score_file):
@@ -83,7 +86,7 @@ class CellExport:
             cases = [self._write_task(record, draft) for record in self.records]
             draft.replace(self.folder)
         head = {"model": self.model, "mode": self.mode, "rules": self.rules}
-        write_json(self.score_file, head | scores(cases))
+        write_json(self.score_file, head | scores(cases, self.unscored))
         return len(cases)
 
     def _write_task(self, record: Record, draft: Path) -> ExportedTask:

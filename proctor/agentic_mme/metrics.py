@@ -6,7 +6,7 @@ from statistics import fmean
 
 import msgspec
 
-from proctor import Json, Record
+from proctor import Json, Record, Summary
 from proctor.agentic_mme.toollog import KEY, RETRIEVAL
 
 RULES = ("strict", "official")
@@ -67,6 +67,22 @@ def summarize(records: Iterable[Record]) -> Json:
     if retrievals:
         found["retrieval"] = {"calls": retrievals.total(), "failed": retrievals[False]}
     return found
+
+
+def over_planned(summary: Summary) -> Json:
+    """The figures, with each accuracy as the range that the attempts with no score open."""
+    groups = {"overall": summary, **summary["breakdowns"].get("level", {})}
+
+    def widened(name: str, table: Json) -> Json:
+        unscored = groups[name]["planned"] - groups[name]["scored"]
+        right, tasks = table["accuracy"] * table["tasks"], table["tasks"] + unscored
+        return table | {"accuracy": right / tasks, "accuracy_upper": (right + unscored) / tasks}
+
+    found = summary["metrics"]
+    return found | {
+        rules: {name: widened(name, table) for name, table in found[rules].items()}
+        for rules in RULES
+    }
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -76,7 +76,8 @@ def usage(events: Iterable[Json]) -> dict[str, int]:
     return dict(Counter(event["tool_name"] for event in events).most_common())
 
 
-def scores(every: Sequence[ExportedTask]) -> Json:
+def scores(every: Sequence[ExportedTask], unscored: Sequence[str | None] = ()) -> Json:
+    """`unscored` has the level of each planned task with no score, or None if it is unknown."""
     cases = [case for case in every if case.outcome.in_overall]
     process = all(case.outcome.calls is not None for case in every)
     levels = {
@@ -89,21 +90,28 @@ def scores(every: Sequence[ExportedTask]) -> Json:
         "num_shards": 1,
         "count": len(cases),
         "run_ids": [case.stem for case in cases],
-        "overall_scores": _scores(cases, process) | searches if cases else {},
-        "level_scores": {name: _scores(some, process) for name, some in levels.items() if some},
+        "overall_scores": _scores(cases, process, len(unscored)) | searches if cases else {},
+        "level_scores": {
+            name: _scores(some, process, sum(level in (name, None) for level in unscored))
+            for name, some in levels.items()
+            if some
+        },
         "overthink_analysis": _overthinking(cases) if cases and process else {},
         "results": [case.result for case in cases],
     }
 
 
-def _scores(cases: Sequence[ExportedTask], process: bool) -> Json:
+def _scores(cases: Sequence[ExportedTask], process: bool, unscored: int) -> Json:
     total, outcomes = len(cases), [case.outcome for case in cases]
     correct = sum(outcome.correct for outcome in outcomes)
     found: Json = {
         "total_cases": total,
-        "final_answer_accuracy": round(correct / total, 4),
+        "final_answer_accuracy": round(correct / (total + unscored), 4),
         "final_answer_correct_count": correct,
     }
+    if unscored:
+        found["unscored_cases"] = unscored
+        found["final_answer_accuracy_upper"] = round((correct + unscored) / (total + unscored), 4)
     if not process:
         return found
     for axis, values in (("S", [o.S for o in outcomes]), ("V", [o.V for o in outcomes])):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from proctor import Record
+from proctor import Json, Record, Summary
 from proctor.toolkit import states_several
 
 
@@ -74,3 +74,10 @@ def authors_reading(
         return {}
     parts = {name: gap / rows for name, gap in gaps.items()}
     return {"authors_accuracy": total / rows, "authors_less_ours": parts}
+
+
+def over_planned(summary: Summary) -> Json:
+    """The range that the attempts with no score open around the authors' figure."""
+    metrics, share = summary["metrics"], summary["scored"] / summary["planned"]
+    low = metrics["authors_accuracy"] * share
+    return metrics | {"authors_accuracy": low, "authors_accuracy_upper": low + 1 - share}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from proctor import Benchmark, DataRow, Dataset, Options, Record, Task, load_rows
+from proctor import Benchmark, DataRow, Dataset, Json, Options, Record, Summary, Task, load_rows
 from proctor.benchmarks import SAMPLES, authors_rules
 from proctor.toolkit import choice_prompt, listed_choices, shuffled, style_setting
 
@@ -27,6 +27,9 @@ class Gpqa(Benchmark):
 
     def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
         return authors_rules.authors_reading(records, authors_rules.gpqa, guesses=False)
+
+    def metrics_over_planned(self, summary: Summary) -> Json:
+        return authors_rules.over_planned(summary)
 
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
         rows = load_rows(source or HUB_ID, ROLES, options, config=CONFIG, sample=SAMPLES / "gpqa")

@@ -6,7 +6,18 @@ from functools import partial
 from string import ascii_uppercase
 from typing import Any
 
-from proctor import Benchmark, DataRow, Dataset, Options, Record, Rows, Task, load_rows
+from proctor import (
+    Benchmark,
+    DataRow,
+    Dataset,
+    Json,
+    Options,
+    Record,
+    Rows,
+    Summary,
+    Task,
+    load_rows,
+)
 from proctor.benchmarks import SAMPLES, authors_rules
 from proctor.toolkit import choice_prompt, style_setting
 
@@ -28,6 +39,9 @@ class MmluPro(Benchmark):
 
     def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
         return authors_rules.authors_reading(records, authors_rules.mmlu_pro, guesses=True)
+
+    def metrics_over_planned(self, summary: Summary) -> Json:
+        return authors_rules.over_planned(summary)
 
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
         needed, sample = ("question", "options", "answer"), SAMPLES / self.name

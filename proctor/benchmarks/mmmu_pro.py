@@ -48,6 +48,9 @@ class MmmuPro(Benchmark):
     def metrics(self, records: Iterable[Record]) -> dict[str, Any]:
         return authors_rules.authors_reading(records, authors_rules.mmmu_pro, guesses=True)
 
+    def metrics_over_planned(self, summary: Summary) -> Json:
+        return authors_rules.over_planned(summary)
+
     def load(self, source: str | None, options: Options) -> Sequence[Dataset]:
         settings = list(dict.fromkeys(map(_setting, options["data-config"])))
         sources = [

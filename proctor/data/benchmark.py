@@ -83,6 +83,14 @@ class Benchmark:
         """A cell's figures beyond accuracy, for `metrics` in its summary."""
         return {}
 
+    def metrics_over_planned(self, summary: Summary) -> Json:
+        """The `metrics` of a cell in which some attempts have no score, with those counted.
+
+        A figure `NAME` that counts them as wrong needs a `NAME_upper` that counts them as right.
+        Reports mark every other figure as one of the scored attempts alone.
+        """
+        return summary["metrics"]
+
     def overall(self, summaries: Sequence[Summary]) -> Json:
         """Figures over the summaries of one harness's cells in one run."""
         return {}

@@ -47,9 +47,18 @@ def scores(summary: Summary) -> Pairs:
 
 
 def metrics(summary: Summary) -> Pairs:
-    """The benchmark's own figures. It sees only the rows that have a record, so they say so."""
-    some = f" (of {summary['scored']:,} scored)" * (summary["scored"] < summary["planned"])
-    return [(name, number(value) + some) for name, value in flattened(summary["metrics"])]
+    """The benchmark's own figures. While attempts lack a score, each has a range or says so."""
+    figures = dict(flattened(summary["metrics"]))
+    if summary["scored"] == summary["planned"]:
+        return [(name, number(value)) for name, value in figures.items()]
+    uppers = {name: f"{name}_upper" for name in figures if f"{name}_upper" in figures}
+    return [
+        (name, f"{number(value)}, up to {number(figures[uppers[name]])}")
+        if name in uppers
+        else (name, f"{number(value)} (of {summary['scored']:,} scored)")
+        for name, value in figures.items()
+        if name not in uppers.values()
+    ]
 
 
 def agent(summary: Summary) -> Pairs:

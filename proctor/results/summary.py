@@ -60,8 +60,11 @@ def summarize(
         metrics = _saved_metrics(cell) if keep_metrics else {}
     for _ in records:  # Whatever the benchmark left unread.
         pass
+    summary = tally.summary(metrics)
+    if benchmark and metrics and "error" not in metrics and summary["scored"] < summary["planned"]:
+        summary["metrics"] = _asked(benchmark.metrics_over_planned, summary)
     # Through JSON, so that a fresh summary equals one that was read back from its file.
-    plain: Summary = msgspec.json.decode(msgspec.json.encode(tally.summary(metrics)))
+    plain: Summary = msgspec.json.decode(msgspec.json.encode(summary))
     return plain
 
 

@@ -95,6 +95,27 @@ def test_track_b_needs_no_judge_and_no_tools(evals, provider):
     assert "avg_S" not in scored["overall_scores"]
 
 
+def test_a_task_with_no_score_opens_a_range_in_every_accuracy(evals, provider):
+    arguments = ("-k", "agentic_mme", "--data=sample", "--agentic-level=1,L3", "--max-retries=0")
+    provider.script = lambda request: "<answer>Bramble Yard</answer>"
+    evals.run(*arguments, "--run-id=whole")
+    hard = [r["problem"] for r in evals.records("whole") if not r["correct"]]
+    provider.script = lambda r: (
+        Fail(500) if any(one in r.text for one in hard) else "<answer>Bramble Yard</answer>"
+    )
+    evals.run(*arguments).assert_outcomes(passed=1, errors=2)
+    assert evals.summaries()[0]["metrics"]["official"] == {
+        "overall": {"tasks": 1, "accuracy": 1 / 3, "accuracy_upper": 1},
+        "L1": {"tasks": 1, "accuracy": 0.5, "accuracy_upper": 1},
+    }
+    shown = evals.proctor("report", "run", "--markdown=-").stdout
+    shown.fnmatch_lines(["| strict.overall.accuracy | 0.3333, up to 1 |"])
+    assert main(["export", "run"]) == 1
+    scored = strict_json(evals.path / "runs/scores/direct_llm_scripted_scored.json")
+    assert scored["overall_scores"]["final_answer_accuracy"] == 0.3333
+    assert scored["level_scores"]["L1"]["final_answer_accuracy"] == 0.5
+
+
 def test_a_broken_judge_is_an_error_and_resuming_only_scores_again(evals, provider):
     healthy = walkthrough.script("native")
     provider.script = lambda r: Fail(500) if r.body["model"] == "judge" else healthy(r)

@@ -184,6 +184,14 @@ def test_the_summary_sets_the_authors_reading_beside_ours(tmp_path):
     assert list(summary["metrics"]["authors_less_ours"].values()) == [1 / 3, 0.25 / 3, 0]
 
 
+@pytest.mark.parametrize("benchmark", ["mmlu_pro", "mmmu_pro", "gpqa"])
+def test_the_authors_reading_counts_every_planned_row(tmp_path, benchmark):
+    rows = [record("a", "O", raw_output="The answer is (A).", options=list("wxyz"))]
+    cell = cell_of(tmp_path, [*rows, record("b", "E")], ids=list("abcd"), benchmark=benchmark)
+    found = summarize(cell)["metrics"]
+    assert (found["authors_accuracy"], found["authors_accuracy_upper"]) == (0.25, 1)
+
+
 def test_an_agent_is_counted_and_pass_all_k_needs_every_sample(tmp_path):
     rows = [record("t0", "O", 0, trajectory=FAILED * 2), record("t0", "O", 1)]
     rows += [record("t1", "O", 0), record("t1", "?", 1, metadata={"failure_reason": "timeout"})]
