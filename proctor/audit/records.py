@@ -175,6 +175,8 @@ def unlike_dataset(record: Record, tasks: Tasks) -> str | None:
     changed = [name for name, (saved, read) in pairs.items() if saved != read]
     if not changed and record.task_key and record.task_key != task.fingerprint():
         changed = ["images, earlier turns, metadata, rubric or check"]
+    if not hosts.rules_alike(task, hosts.rulings(record.connections)):
+        changed.append("allowed hosts")
     return f"The dataset's row differs in its {' and '.join(changed)}." if changed else None
 
 

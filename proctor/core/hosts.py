@@ -2,10 +2,19 @@
 
 import ipaddress
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from proctor.core.check import Environment
+from proctor.core.record import Connection
+from proctor.core.task import Task
+
 Phase = Literal["agent", "check"]
+Ruling = tuple[Phase, str, int, bool]
+"""A host and port that were asked for in a phase, and whether the task allowed them."""
+
+NOT_THE_USERS = "--allow-host does not name it"
+NOT_THE_TASKS = "the task does not allow it"
 
 _FORM = re.compile(
     r"(?:(?P<phase>agent|check):)?(?P<host>\*|(?:\*\.)?[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?|\[[0-9a-f:.]+\])"
@@ -39,6 +48,29 @@ def matches(patterns: Sequence[str], host: str, port: int, *, exactly: bool = Fa
         ):
             return True
     return False
+
+
+def of_task(task: Task, phase: Phase) -> Sequence[str] | None:
+    """The task's own patterns for a phase, which narrow the user's. None if it sets no limit."""
+    check = task.check if phase == "check" else None
+    if check and check.hosts is not None:
+        return check.hosts
+    machine = (check and check.environment) or task.environment or Environment()
+    return () if machine.network is False else machine.hosts
+
+
+def rulings(connections: Iterable[Connection]) -> tuple[Ruling, ...]:
+    """What a task's own patterns decided."""
+    asked = (one for one in connections if one.problem != NOT_THE_USERS)
+    return tuple({(one.phase, one.host, one.port, one.problem != NOT_THE_TASKS) for one in asked})
+
+
+def rules_alike(task: Task, made: Iterable[Ruling]) -> bool:
+    """Whether the task would decide the same today. Its fingerprint leaves its hosts out."""
+    return all(
+        allowed == ((own := of_task(task, phase)) is None or matches(own, host, port))
+        for phase, host, port, allowed in made
+    )
 
 
 def may_connect(patterns: Sequence[str], address: str, port: int) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from proctor.core.hosts import Ruling
 from proctor.core.record import EarlierAttempt, Manifest, Record
 from proctor.store.old_runs import PartialTask
 
@@ -41,6 +42,7 @@ class SavedRow(Struct, array_like=True, gc=False):
     partial_task: PartialTask | None
     scorer: tuple[str, str]
     """The name and version of what gave the verdict."""
+    hosts: tuple[Ruling, ...]
 
 
 class CellPlan(Struct):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from proctor.core import hosts
 from proctor.core.errors import ProctorError
 from proctor.core.record import Manifest, Record, differences
 from proctor.core.task import Task
@@ -66,6 +67,7 @@ def saved_form(record: Record, manifest: Manifest | None = None) -> SavedRow:
         record.task_key,
         PartialTask.of(record),
         (sys.intern(record.scorer_name), sys.intern(record.scorer_version)),
+        hosts.rulings(record.connections),
     )
 
 
@@ -73,7 +75,7 @@ def is_of_task(saved: SavedRow, task: Task) -> bool:
     """Whether the record was made from the task as it is now. It may read the task's images."""
     if saved.partial_task:
         return saved.partial_task.matches(task)
-    return saved.task_key == task.fingerprint()
+    return saved.task_key == task.fingerprint() and hosts.rules_alike(task, saved.hosts)
 
 
 def verdict_stands(saved: SavedRow, task: Task, scoring_key: str) -> bool:

@@ -11,7 +11,7 @@ from proctor.api.sandbox import Runtime, Sandbox, SandboxInfo, TaskSandbox
 from proctor.core.check import Environment, Files, Healthcheck
 from proctor.core.errors import AttemptError, SandboxError
 from proctor.core.files import to_json
-from proctor.core.hosts import Phase
+from proctor.core.hosts import Phase, of_task
 from proctor.core.record import Connection, Record
 from proctor.core.redaction import redact_text
 from proctor.core.task import Task
@@ -108,13 +108,7 @@ class Workspace:
         tried.add(key)
 
     def _proxy(self, phase: Phase, log: list[Connection]) -> Proxy:
-        """The task's own rule for the phase narrows what the user has allowed."""
-        check, machine = self._task.check, self._task.environment or Environment()
-        machine = (phase == "check" and check and check.environment) or machine
-        own = () if machine.network is False else machine.hosts
-        if phase == "check" and check and check.hosts is not None:
-            own = check.hosts
-        return Proxy(self._options, phase, own, log)
+        return Proxy(self._options, phase, of_task(self._task, phase), log)
 
     def _agents_way_out(self, sandbox: Sandbox) -> AbstractAsyncContextManager[None]:
         if not self._options[ALLOW_HOST]:

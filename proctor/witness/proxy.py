@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 import socket
+import ssl
 from asyncio import StreamReader, StreamWriter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -25,6 +26,10 @@ MOST_CONNECTIONS = 20_000
 """For one attempt. Past it, nothing more leaves, so that all that did is in the record."""
 _CONNECT_SECONDS = 30
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_TLS = b"\x16"
+"""The first byte of a TLS connection."""
+_MOST_GREETING_BYTES = 2**16
+_NOT_WEB = "it spoke neither HTTP nor HTTPS"
 _OF_THIS_HOP = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 
 
@@ -67,14 +72,13 @@ class Proxy:
 
     async def _handle(self, reader: StreamReader, writer: StreamWriter) -> None:
         try:
-            first, *headers = (await reader.readuntil(b"\r\n\r\n")).splitlines()[:-1]
-            method, target, _ = first.decode("ascii").split(" ")
+            method, target, headers = await _read_head(reader)
             url = urlsplit(f"https://{target}" if method == "CONNECT" else target)
             host, port = _place(url)
             is_web = url.scheme == ("https" if method == "CONNECT" else "http")
             if not (is_web and _HOST.fullmatch(host)) or len(self._log) >= MOST_CONNECTIONS:
-                raise ValueError
-        except (ValueError, OSError, EOFError, asyncio.LimitOverrunError):
+                raise _Refused
+        except (_Refused, ValueError, OSError, EOFError):
             writer.write(_response(400, "Only HTTP and HTTPS can leave the sandbox."))
             return
         self._log.append(seen := Connection(host=redact_text(host), port=port, phase=self.phase))
@@ -99,28 +103,37 @@ class Proxy:
             far[1].write(data)
 
         def receive(data: bytes) -> None:
-            if method != "CONNECT" and not seen.received and re.match(rb"HTTP/\S+ [45]", data):
+            if not seen.received and re.match(rb"HTTP/\S+ [45]", data):
                 seen.problem = f"HTTP {data[9:12].decode(errors='replace')}"
             seen.received += len(data)
             writer.write(data)
 
-        if method == "CONNECT":
-            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            sending = _copy(reader, send, far[1])
-        else:
-            place = url.netloc.rpartition("@")[2]
-            path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
-            start = f"{method} {f'http://{place}' * (by_proxy is not None)}{path} HTTP/1.1"
-            kept = [line for line in headers if not line.lower().startswith(_OF_THIS_HOP)]
-            own = f"{start}\r\nHost: {place}\r\nConnection: close\r\n{by_proxy or ''}".encode()
-            send(own + b"".join(line + b"\r\n" for line in kept) + b"\r\n")
-            # Only this one request goes on: another, behind it, could name any host.
-            sending = _copy_body(reader, kept, send, far[1])
-        upward = asyncio.create_task(sending)
         try:
-            await _copy(far[0], receive, writer)
+            place, first = url.netloc.rpartition("@")[2], b""
+            if method == "CONNECT":
+                writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                first, by_proxy = await reader.readexactly(1), None
+            if first == _TLS:
+                send(await _read_greeting(reader, host))
+                sending = _copy(reader, send, far[1])
+            else:
+                if first:  # Some clients tunnel plain HTTP too.
+                    method, target, headers = await _read_head(reader, first)
+                    place = place.removesuffix(":80")
+                head, kept = _passed_on(method, target, headers, place, by_proxy)
+                send(head)
+                # Only this one request goes on: another, behind it, could name any host.
+                sending = _copy_body(reader, kept, send, far[1])
+            upward = asyncio.create_task(sending)
+            try:
+                await _copy(far[0], receive, writer)
+            finally:
+                upward.cancel()
+        except _Refused as error:
+            seen.allowed, seen.problem = False, redact_text(str(error))
+        except (OSError, EOFError):
+            pass  # The client left before it had asked for anything.
         finally:
-            upward.cancel()
             far[1].close()
 
     async def _connect(
@@ -129,9 +142,9 @@ class Proxy:
         """The streams, and the header to add if they lead to the user's own proxy."""
         port = seen.port
         if not hosts.matches(self.patterns, host, port):
-            raise _Refused("--allow-host does not name it")
+            raise _Refused(hosts.NOT_THE_USERS)
         if self._own is not None and not hosts.matches(self._own, host, port):
-            raise _Refused("the task does not allow it")
+            raise _Refused(hosts.NOT_THE_TASKS)
         addresses, through = await _addresses(host, port), network.proxy_for(url.geturl())
         for name in (name for name, own_port in self._providers if own_port == port):
             if name == host or set(addresses) & set(await _addresses(name, port)):
@@ -153,6 +166,56 @@ class Proxy:
             except OSError as failure:
                 error = failure
         raise error
+
+
+async def _read_head(reader: StreamReader, read: bytes = b"") -> tuple[str, str, list[bytes]]:
+    """An HTTP request's method, target and headers. `read` is what has been taken of it."""
+    try:
+        first = (read + await reader.readuntil(b"\r\n")).decode("ascii")
+        method, target, version = first.split()
+        if not (method.isalpha() and version.startswith("HTTP/1.")):
+            raise ValueError
+        rest = await reader.readexactly(2)
+        rest += b"" if rest == b"\r\n" else await reader.readuntil(b"\r\n\r\n")
+    except (ValueError, asyncio.LimitOverrunError):
+        raise _Refused(_NOT_WEB) from None
+    return method, target, rest.splitlines()[:-1]
+
+
+def _passed_on(
+    method: str, target: str, headers: list[bytes], place: str, by_proxy: str | None
+) -> tuple[bytes, list[bytes]]:
+    """A request's head, which can now name no host but `place`, and the headers that it kept."""
+    path = re.sub(r"^\w+://[^/?]*", "", target)
+    path = f"http://{place}" * (by_proxy is not None) + "/" * (not path.startswith("/")) + path
+    kept = [line for line in headers if not line.lower().startswith(_OF_THIS_HOP)]
+    own = f"{method} {path} HTTP/1.1\r\nHost: {place}\r\nConnection: close\r\n{by_proxy or ''}"
+    return own.encode() + b"".join(line + b"\r\n" for line in kept) + b"\r\n", kept
+
+
+async def _read_greeting(reader: StreamReader, host: str) -> bytes:
+    """A client's TLS greeting. Many sites share one address, so it may ask only for `host`."""
+    names: list[str | None] = []
+    context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
+    context.sni_callback = lambda _, name, __: names.append(name)
+    server = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
+    incoming.write(greeting := _TLS)
+    while not names and len(greeting) < _MOST_GREETING_BYTES:
+        greeting += (data := await reader.read(2**14))
+        if not data:
+            raise EOFError
+        incoming.write(data)
+        try:
+            server.do_handshake()
+        except ssl.SSLWantReadError:
+            continue
+        except ssl.SSLError:  # With no certificate, it can get no further than the name.
+            break
+    if not names:
+        raise _Refused(_NOT_WEB)
+    if (name := (names[0] or host).lower().rstrip(".")) != host:
+        raise _Refused(f"it asked that server for another site, {name[:253]!r}")
+    return greeting
 
 
 async def _by_proxy(

@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import ssl
 import subprocess
 import tarfile
 import threading
@@ -48,7 +49,20 @@ def publish(folder):
 
 
 @pytest.fixture
-def servers(tmp_path):
+def scheme():
+    return "http"
+
+
+def secure(server, folder):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=t"
+    subprocess.run([*make.split(), "-keyout", "key", "-out", "pem"], cwd=folder, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "pem", folder / "key")
+    server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+
+
+@pytest.fixture
+def servers(tmp_path, scheme):
     """Two on 127.0.0.2, which a sandbox does not take for its own loopback."""
     handler = functools.partial(Files, directory=tmp_path)
     with (
@@ -57,6 +71,8 @@ def servers(tmp_path):
     ):
         for server in (a, b):
             server.seen, server.place = [], f"127.0.0.2:{server.server_port}"
+            if scheme == "https":
+                secure(server, tmp_path)
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         publish(tmp_path)
         yield a, b
@@ -64,21 +80,28 @@ def servers(tmp_path):
         b.shutdown()
 
 
-def pip(place):
-    return f"--index-url http://{place}/simple --trusted-host 127.0.0.2 runner"
+def pip(place, scheme="http"):
+    return f"--index-url {scheme}://{place}/simple --trusted-host 127.0.0.2 runner"
 
 
-@pytest.mark.parametrize("runtime", ["podman", "docker"])
-def test_six_programs_reach_an_allowed_server_and_not_another(evals, servers, runtime, request):
+@pytest.mark.parametrize(
+    ("runtime", "scheme"), [("podman", "http"), ("podman", "https"), ("docker", "http")]
+)
+def test_six_programs_reach_an_allowed_server_and_not_another(
+    evals, servers, runtime, scheme, request
+):
     def commands(place):
+        url, index = f"{scheme}://{place}", pip(place, scheme)
         return [
-            f"curl -fs http://{place}/Packages",
-            f"git clone -q http://{place}/repo/.git $(mktemp -d)",
-            f"pip install --retries 0 --no-cache-dir --target $(mktemp -d) {pip(place)}",
-            f"UV_HTTP_RETRIES=0 uv pip install --no-cache --target $(mktemp -d) {pip(place)}",
-            f"npm install --no-audit --no-update-notifier --fetch-retries 0 http://{place}/tiny.tgz",
-            f"rm -rf /etc/apt/sources.list.d; echo 'deb [trusted=yes] http://{place} ./' "
-            ">/etc/apt/sources.list; apt-get update && apt-cache show tiny",
+            f"curl -fsk {url}/Packages",
+            f"git -c http.sslVerify=false clone -q {url}/repo/.git $(mktemp -d)",
+            f"pip install --retries 0 --no-cache-dir --target $(mktemp -d) {index}",
+            f"UV_HTTP_RETRIES=0 uv pip install --no-cache --target $(mktemp -d) {index}",
+            "npm install --no-audit --no-update-notifier --no-strict-ssl --fetch-retries 0 "
+            f"{url}/tiny.tgz",
+            f"rm -rf /etc/apt/sources.list.d; echo 'deb [trusted=yes] {url} ./' "
+            ">/etc/apt/sources.list; apt-get -o Acquire::https::Verify-Peer=false "
+            "-o Acquire::https::Verify-Host=false update && apt-cache show tiny",
         ]
 
     allowed, other = servers
@@ -142,6 +165,32 @@ def test_a_tasks_own_list_narrows_the_users(evals, servers):
     write_downloading_task(evals, servers[0].place, toml)
     _, records = run_tasks(evals, "--harness=oracle", "--allow-host=127.0.0.2")
     assert (outcome(records["oracle", "usual"]), servers[0].seen) == ("check_download", [])
+
+
+def test_a_change_to_a_tasks_own_list_is_noticed(evals, servers):
+    toml = '[verifier]\nnetwork_mode = "allowlist"\nallowed_hosts = ["127.0.0.2"]\n'
+    write_downloading_task(evals, servers[0].place, toml)
+    flags = ("--harness=oracle", "--allow-host=127.0.0.2")
+    assert [run_tasks(evals, *flags)[0].ret for _ in range(2)] == [0, 0]
+    audit = ("audit", "run", "--data=terminal_bench=tasks")
+    assert "allowed hosts" not in evals.proctor(*audit).stdout.str()
+    write_downloading_task(evals, servers[0].place, toml.replace("127.0.0.2", "example.org"))
+    result, _ = run_tasks(evals, *flags)
+    assert result.ret != 0
+    assert "the row usual" in result.stdout.str() + result.stderr.str()
+    evals.proctor(*audit).stdout.fnmatch_lines(["*differs in its allowed hosts*"])
+
+
+@pytest.mark.parametrize("scheme", ["https"])
+def test_an_allowed_address_is_no_way_to_another_site_on_it(evals, servers, scheme):
+    place = servers[0].place
+    fetch = f"curl -k --connect-to other.example:443:{place} https://other.example/Packages"
+    script = f"#!/bin/sh\n{fetch} || touch /app/done\n"
+    write_task(evals.path / "tasks", "fetch", files={"solution/solve.sh": script}, image=TOOLS)
+    _, records = run_tasks(evals, "--harness=oracle", f"--allow-host={place}")
+    (seen,) = records["oracle", "fetch"]["connections"]
+    assert (outcome(records["oracle", "fetch"]), seen["allowed"], servers[0].seen) == (1, False, [])
+    assert "other.example" in seen["problem"]
 
 
 @pytest.mark.parametrize("runtime", ["bwrap", "host"])

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import ssl
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from proctor import Check, Environment, Task
 from proctor.core import hosts
 from proctor.core.errors import ProctorError
 from proctor.core.record import Connection
@@ -55,12 +57,16 @@ async def server():
     """Its `seen` has all that each connection sent."""
 
     async def answer(reader, writer):
-        made.seen.append(await reader.readuntil(b"\r\n\r\n"))
+        if not (first := await reader.read(1)):
+            writer.close()
+            return
+        is_tls = first == b"\x16"
+        made.seen.append(first + (b"" if is_tls else await reader.readuntil(b"\r\n\r\n")))
         if made.seen[-1].startswith(b"CONNECT"):
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             await reader.readuntil(b"\r\n\r\n")
         with contextlib.suppress(TimeoutError):
-            made.seen[-1] += await asyncio.wait_for(reader.read(999), 0.05)
+            made.seen[-1] += await asyncio.wait_for(reader.read(9999), 0.05)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\nhello")
         writer.close()
 
@@ -76,7 +82,7 @@ async def ask(request, allowed, phase="agent", own=None, **options):
         proxy = Proxy(Options.of(allow_host=allowed, **options), phase, own, log)
         async with proxy.serve(Path(folder, "s")):
             reader, writer = await asyncio.open_unix_connection(Path(folder, "s"))
-            writer.write(request.encode())
+            writer.write(request.encode("latin-1"))
             answer = await reader.read()
             writer.close()
     return answer, log
@@ -104,6 +110,61 @@ async def test_only_one_request_goes_on_with_its_own_host_and_body(server):
     await ask(post + get("second.invalid"), [server.place])
     head = f"POST / HTTP/1.1\r\nHost: {server.place}\r\nConnection: close\r\nContent-Length: 2"
     assert server.seen == [f"{head}\r\n\r\nab".encode()]
+
+
+async def test_a_tunnel_of_plain_http_names_no_other_host(server):
+    inside = "GET http://other/x HTTP/1.1\r\nHost: other\r\n\r\n"
+    await ask(f"CONNECT {server.place} HTTP/1.1\r\n\r\n{inside * 2}", [server.place])
+    head = f"GET /x HTTP/1.1\r\nHost: {server.place}\r\nConnection: close\r\n\r\n"
+    assert server.seen == [head.encode()]
+
+
+def greeting(name):
+    context, out = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context.check_hostname = False
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), out, server_hostname=name).do_handshake()
+    return out.read().decode("latin-1")
+
+
+@pytest.mark.parametrize(
+    ("said", "problem"),
+    [
+        (greeting("LocalHost"), ""),
+        (greeting(None), ""),
+        (greeting("other.example"), "it asked that server for another site, 'other.example'"),
+        ("\x16 is how TLS starts", "it spoke neither HTTP nor HTTPS"),
+        ("SSH-2.0-client\r\n", "it spoke neither HTTP nor HTTPS"),
+    ],
+    ids=["same name", "no name", "other name", "not TLS", "not HTTP"],
+)
+async def test_a_tunnel_leads_only_to_the_site_that_was_allowed(server, said, problem):
+    request = f"CONNECT localhost:{server.port} HTTP/1.1\r\n\r\n{said}"
+    _, (seen,) = await ask(request, ["localhost", "127.0.0.1", "[::1]"])
+    assert (seen.allowed, seen.problem) == (not problem, problem)
+    assert server.seen == ([] if problem else [said.encode("latin-1")])
+
+
+@pytest.mark.parametrize(
+    ("agent", "check", "alike"),
+    [
+        (["a.example"], None, True),
+        (["a.example", "never-asked.example"], ["a.example"], True),
+        (["*.example"], None, False),
+        (None, None, False),
+        ([], ["a.example"], False),
+        (["a.example"], [], False),
+    ],
+)
+def test_a_record_is_of_a_task_whose_hosts_would_decide_the_same(agent, check, alike):
+    made = [
+        Connection(host="a.example", port=443, phase="agent", allowed=True),
+        Connection(host="b.example", port=443, phase="agent", problem=hosts.NOT_THE_TASKS),
+        Connection(host="c.invalid", port=443, phase="agent", problem=hosts.NOT_THE_USERS),
+        Connection(host="a.example", port=443, phase="check", allowed=True),
+    ]
+    task = Task("t", "?", environment=Environment(hosts=agent), check=Check("true", hosts=check))
+    assert hosts.rules_alike(task, hosts.rulings(made)) is alike
 
 
 @pytest.mark.parametrize("form", [get, tunnel])
