@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import pytest
 
@@ -77,13 +78,19 @@ class Collector:
             else row
             for row in found
         ]
-        arguments = "task,scorer" if is_mixed else "task"
-        metafunc.parametrize(arguments, values, indirect=True, ids=list(map(self._id, found)))
-        if has_harness:
-            metafunc.parametrize("harness", harnesses, indirect=True, ids=harnesses)
+        ids, hidden = list(map(self._id, found)), [pytest.HIDDEN_PARAM]
+        others: list[tuple[str, Sequence[object], Sequence[Any]]] = []
+        if has_harness and len(harnesses) == 1:
+            others.append(("harness", harnesses, hidden))
+            ids = [f"{name}-{harnesses[0]}" for name in ids]
+        elif has_harness:
+            others.append(("harness", harnesses, harnesses))
         if has_scorer and not is_mixed:
-            scorer = scorer_of[found[0].dataset]
-            metafunc.parametrize("scorer", [scorer], indirect=True, ids=[pytest.HIDDEN_PARAM])
+            others.append(("scorer", [scorer_of[found[0].dataset]], hidden))
+        own = ("task,scorer" if is_mixed else "task", values, ids)
+        # pytest copies every row for each later parameter, but several harnesses come last in ids.
+        for arguments, given, shown in (own, *others) if harnesses[1:] else (*others, own):
+            metafunc.parametrize(arguments, given, indirect=True, ids=shown)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, object, object]:

@@ -71,7 +71,9 @@ def accuracy_range(
     Each task is the sum of its scores, and how many of its `samples` have none.
     """
     low, below = accuracy((got, samples) for got, _ in tasks)
-    high, above = accuracy((got + missing, samples) for got, missing in tasks)
+    high, above = low, below
+    if any(missing for _, missing in tasks):
+        high, above = accuracy((got + missing, samples) for got, missing in tasks)
     if low is None or high is None or below is None or above is None:
         return None, None, None
     return low, high, (below[0], above[1])

@@ -349,14 +349,15 @@ def _metric(by_task: dict[str, list[float]], unscored: int) -> Mean:
 def _scores(tasks: Sequence[_TaskTally], samples: int) -> Scores:
     counts = [task.counts for task in tasks]
     low, high, interval = stats.accuracy_range([(got, samples - n) for got, n in counts], samples)
+    scored = sum(n for _, n in counts)
     return {
         "planned": len(tasks) * samples,
-        "scored": sum(n for _, n in counts),
+        "scored": scored,
         "errored": sum(task.errored for task in tasks),
         "correct": sum(task.correct for task in tasks),
         "accuracy": low,
         "accuracy_upper": high,
-        "accuracy_scored": stats.accuracy(counts)[0],
+        "accuracy_scored": math.fsum(got for got, _ in counts) / scored if scored else None,
         "accuracy_interval": list(interval) if interval else None,
     }
 

@@ -4,11 +4,12 @@ import calendar
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any
-
-import regex
+from typing import TYPE_CHECKING, Any
 
 from proctor.core.errors import AttemptError
+
+if TYPE_CHECKING:
+    from regex import Match
 
 TODAY = "<today>"
 _SECONDS = 2
@@ -33,6 +34,8 @@ class Volatile:
     """What to overlook in one row's requests. Whatever its `own` text holds always counts."""
 
     def __init__(self, own: str = "", patterns: Sequence[str] = ()) -> None:
+        import regex
+
         self._own, self._seconds = own, _SECONDS if patterns else None
         kinds = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
         named = f"(?P<varies>{'|'.join(f'(?:{p})' for p in patterns)})|" * bool(patterns)
@@ -41,7 +44,7 @@ class Volatile:
     def settled(self, value: Any, day: date | None) -> Any:
         """A JSON value with a fixed word for each time and id, and for the date of that `day`."""
 
-        def fixed(found: regex.Match[str]) -> str:
+        def fixed(found: "Match[str]") -> str:
             kind = next(name for name in ("varies", *_KINDS) if found.groupdict().get(name))
             if found[0] in self._own:
                 return found[0]
