@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from proctor.core import registry
 from proctor.core.errors import ProctorError
-from proctor.core.record import GateResult, Record, Status
-
-_BROKEN = ("provider_error", "runtime_error")
+from proctor.core.facts import OWN_DOING, ended_by
+from proctor.core.record import INTERRUPTED, GateResult, Record, Status
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Gate:
     def __call__(self, record: Record) -> GateResult:
         try:
             facts = record.facts
-            forfeited = self.about_answer and (facts.get("forfeit") or facts.get("ran_out_of"))
+            forfeited = self.about_answer and ended_by(facts)
             if forfeited or (self.applies and not self.applies(record)):
                 return GateResult("not_applicable")
             problem = self.check(record)
@@ -129,8 +128,8 @@ def _has_images(record: Record) -> object:
 
 def _could_deliver(record: Record) -> object:
     """A provider or sandbox that broke before any request was taken dropped no image."""
-    filtered = record.facts.get("forfeit") in ("content_filter", "endless_reply")
-    broke = filtered or record.score_status in _BROKEN
+    filtered = record.facts.get("forfeit") in OWN_DOING
+    broke = filtered or record.score_status in INTERRUPTED
     return _has_images(record) and not (broke and not any(e.accepted for e in record.exchanges))
 
 
@@ -139,7 +138,7 @@ def _could_ask(record: Record) -> object:
         return False
     if any(exchange.fault == "prompt_cut" for exchange in record.exchanges):
         return False
-    return record.exchanges or record.score_status not in _BROKEN
+    return record.exchanges or record.score_status not in INTERRUPTED
 
 
 BUILT_IN = (
@@ -176,7 +175,7 @@ def check(record: Record, gates: Sequence[Gate], status: Status) -> dict[str, Ga
     """Gates see the record as it was before they and the scorer spoke, in a run or an audit."""
     before = replace(
         record,
-        score_status=status if status in _BROKEN else "not_scored",
+        score_status=status if status in INTERRUPTED else "not_scored",
         score=None,
         correct=None,
         predicted=None,

@@ -14,6 +14,7 @@ from proctor.api.scorer import Scorer, load_scorer
 from proctor.audit.findings import Unproven
 from proctor.core import hosts, registry
 from proctor.core.errors import AttemptError, DataError, ProctorError, ScorerError
+from proctor.core.facts import OWN_DOING
 from proctor.core.files import file_sha256
 from proctor.core.provenance import doubts, for_image_proof, question_of
 from proctor.core.record import Json, Record
@@ -41,7 +42,6 @@ Tasks = Callable[[str, int], Task | None]
 """Gives a dataset's row, by its id and the number of a sample."""
 
 _TRIES = 6
-_OWN_DOING = ("content_filter", "endless_reply")
 _LOST = {"image_proof": "The proof cannot be checked: an image that it rests on is lost."}
 
 
@@ -71,7 +71,7 @@ class FileAuditor:
         found |= gates.failures(record)
         if (
             record.facts.get("forfeit")
-            and not any(e.accepted or e.fault in _OWN_DOING for e in record.exchanges)
+            and not any(e.accepted or e.fault in OWN_DOING for e in record.exchanges)
             and not record.facts.get("no_model")
         ):
             found["provider_answered"] = (
@@ -249,9 +249,8 @@ async def _varies(saved: Record, scorer: Scorer, cell: Cell, options: Options) -
 
 
 def _calls(record: Record, run_dir: Path) -> list[Call]:
-    attempts = wire_log.read(run_dir, record.wire_log) if inside(run_dir, record.wire_log) else []
-    own = (attempt for attempt in attempts if attempt.attempt_id == record.attempt_id)
-    return [call for attempt in own for call in attempt.calls if call.role != "judge"]
+    calls = wire_log.calls_of(run_dir, record) if inside(run_dir, record.wire_log) else []
+    return [call for call in calls if call.role != "judge"]
 
 
 def search_again(record: Record, run_dir: Path, tasks: Tasks | None) -> None:

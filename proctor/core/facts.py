@@ -82,3 +82,12 @@ class Facts(TypedDict, total=False):
 
 HARNESS_MAY_SET = frozenset({"transport", "image"})
 """These only describe an attempt: no score, gate or resume depends on them."""
+
+
+OWN_DOING = ("content_filter", "endless_reply")
+"""The faults of a request that are the model's result, and so become the attempt's `forfeit`."""
+
+
+def ended_by(facts: Facts) -> str:
+    """What cut the attempt short, whether that forfeits its score or its work is still checked."""
+    return facts.get("forfeit") or facts.get("ran_out_of") or ""

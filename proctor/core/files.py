@@ -100,3 +100,17 @@ def digest(value: object) -> str:
 def file_sha256(path: Path) -> str:
     with path.open("rb", buffering=0) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def cache_folder() -> Path:
+    """Where downloads and copies are kept from one run to the next."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor")
+
+
+def file_in_run(run_dir: Path, relative: str) -> Path | None:
+    """The file, if the run holds it. Someone else's record may name any path."""
+    try:
+        path = (run_dir / relative).resolve()
+        return path if path.is_relative_to(run_dir.resolve()) and path.is_file() else None
+    except (OSError, ValueError):
+        return None

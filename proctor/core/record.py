@@ -27,6 +27,8 @@ Status = Literal[
     "audit_failed",
 ]
 """`not_scored` is a sound attempt that its scorer has not seen yet."""
+INTERRUPTED = ("provider_error", "runtime_error")
+"""Neither the model nor the harness brought these about, so the replies before them stand."""
 
 
 def now() -> str:

@@ -1,12 +1,11 @@
 """Fetching one published file whose hash is known."""
 
 import hashlib
-import os
 import urllib.request
 from pathlib import Path
 
 from proctor.core.errors import DataError
-from proctor.core.files import file_sha256, write_atomically
+from proctor.core.files import cache_folder, file_sha256, write_atomically
 
 _MOST_BYTES = 256 * 2**20
 _TIMEOUT = 60
@@ -16,8 +15,7 @@ def download(url: str, sha256: str) -> Path:
     """The file, from the cache if it is there. Raises DataError unless it has this hash."""
     from huggingface_hub import constants
 
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    file = cache / "proctor" / sha256 / url.rpartition("/")[2]
+    file = cache_folder() / sha256 / url.rpartition("/")[2]
     if file.is_file() and file_sha256(file) == sha256:
         return file
     advice = "Give a copy with --data BENCHMARK=PATH, or try --data sample."

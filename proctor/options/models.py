@@ -38,7 +38,7 @@ HELPER_MODEL = repeated(
 )
 
 _CREDENTIALS = ("header", "api_key_env", "endpoint_label")
-_VENDORS = {
+VENDORS = {
     "https://api.openai.com": "OPENAI_API_KEY",
     "https://api.anthropic.com": "ANTHROPIC_API_KEY",
 }
@@ -74,7 +74,7 @@ def options_of(options: Options, model_name: str) -> Options:
         dropped += [o.key for o in declared_in([prices]) if o in own_options()]
     changes: dict[str, object] = dict.fromkeys(dropped)
     if "base_url" in own and not _has_runs_credentials(options, str(own["base_url"])):
-        vendors_key = _VENDORS.get(_origin(str(own["base_url"])), model.NO_KEY)
+        vendors_key = VENDORS.get(origin(str(own["base_url"])), model.NO_KEY)
         # With an endpoint of the run's, the usual variable may hold that one's key.
         is_free = not options[model.BASE_URL] or model.API_KEY_ENV in options
         is_free |= vendors_key != "OPENAI_API_KEY" and options[model.PROTOCOL] != "messages"
@@ -87,14 +87,15 @@ def options_of(options: Options, model_name: str) -> Options:
 def _has_runs_credentials(options: Options, url: str) -> bool:
     """Whether the run's key and headers are for this address."""
     if options[model.BASE_URL]:
-        return _origin(url) == _origin(options[model.BASE_URL])
-    served = {_origin(str(e["base_url"])) for e in _entries(options).values() if "base_url" in e}
+        return origin(url) == origin(options[model.BASE_URL])
+    served = {origin(str(e["base_url"])) for e in _entries(options).values() if "base_url" in e}
     return len(served) == 1 and model.API_KEY_ENV in options
 
 
-def _origin(url: str) -> str:
+def origin(url: str) -> str:
+    """Its scheme, host and port, which say whom a key is for. Empty for no address."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower() if url else ""
 
 
 def name_of(options: Options, model_name: str) -> str:

@@ -34,7 +34,7 @@ from proctor.plugin.flags import Flags
 from proctor.run.invocation import Invocation
 from proctor.run.manifest import folder_suffixes
 from proctor.store.cells import cells_in
-from proctor.witness.replay import source_cells, with_recorded_model
+from proctor.witness.recorded_run import source_cells, with_recorded_model
 
 LAST_RUN = "proctor/last-run"
 _NOT_TAKEN = (MODEL, SCORER)

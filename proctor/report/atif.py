@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from proctor.core.files import file_sha256, safe_name, write_atomically, write_json
+from proctor.core.files import file_in_run, file_sha256, safe_name, write_atomically, write_json
 from proctor.core.record import Json, Prices, Record, Step, Usage
 from proctor.report import trajectories
-from proctor.report.previews import file_in_run
 from proctor.results import cost
 from proctor.store import Cell
 

@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from proctor.core.files import file_in_run
+
 _SHOWN = {"PNG": "png", "JPEG": "jpeg", "GIF": "gif", "WEBP": "webp"}
 _LARGEST = 120_000
 _SMALLEST = 3_000
@@ -27,15 +29,6 @@ class _Image:
     number: int
     path: Path
     urgent: bool = False
-
-
-def file_in_run(run_dir: Path, relative: str) -> Path | None:
-    """The file, if the run holds it. A record could name any, and a report is made to be shared."""
-    try:
-        path = (run_dir / relative).resolve()
-        return path if path.is_relative_to(run_dir.resolve()) and path.is_file() else None
-    except (OSError, ValueError):
-        return None
 
 
 class Previews:

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from proctor.core.files import write_atomically
+from proctor.core.files import file_in_run, write_atomically
 from proctor.core.record import Exchange, Json, Record, Step
 from proctor.report import trajectories
-from proctor.report.previews import Previews, file_in_run
+from proctor.report.previews import Previews
 from proctor.results.agents import activity
 from proctor.results.causes import KINDS, marks_of
 from proctor.results.summary import credit, first_try, groups_of, outcome, reused_replies

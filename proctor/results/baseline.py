@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proctor.core.errors import ProctorError
 from proctor.options import Options
-from proctor.options.run import OUTPUT_DIR, RUN_ID
+from proctor.options.run import OUTPUT_DIR
 from proctor.options.thresholds import BASELINE, MAX_DROP
 from proctor.results import stats
 from proctor.results.compare import (
@@ -24,7 +24,8 @@ from proctor.results.compare import (
 )
 from proctor.results.figures import change, percent, points, up_to, why
 from proctor.results.summary import RunGate
-from proctor.store import MANIFEST, Cell, open_cells, settings
+from proctor.store import MANIFEST, Cell, settings
+from proctor.store.opening import is_of_this_run, open_named
 
 
 def validate_options(options: Options) -> None:
@@ -77,13 +78,8 @@ def evaluate(cells: Sequence[Cell], options: Options) -> list[RunGate]:
 
 def _baseline(options: Options) -> list[Cell]:
     given = Path(options[BASELINE]).expanduser()
-    beside = Path(options[OUTPUT_DIR]) / given
-    try:
-        cells = open_cells(beside if not given.exists() and beside.exists() else given)
-    except ProctorError as error:
-        raise ProctorError(f"--baseline: {error}") from error
-    own = Path(options[OUTPUT_DIR], options[RUN_ID]).resolve()
-    if options[RUN_ID] and cells[0].run_dir.resolve() == own and not _names_a_cell(options):
+    cells = open_named(options, BASELINE)
+    if is_of_this_run(cells[0], options) and not _names_a_cell(options):
         raise ProctorError(
             f"--baseline {given} is the run that --run-id resumes, which cannot differ from "
             "itself. Choose another --run-id."

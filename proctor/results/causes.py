@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from proctor.core.facts import ended_by
 from proctor.core.record import Record
 from proctor.results import stats
 
@@ -93,7 +94,7 @@ def marks_of(record: Record, activity: Mapping[str, int]) -> Iterator[str]:
     """Each of `KINDS` that an attempt shows, whether it was right or not."""
     if not record.scored:
         return
-    if ended := record.facts.get("forfeit") or record.facts.get("ran_out_of"):
+    if ended := ended_by(record.facts):
         yield _ENDINGS.get(ended, "budget")
     proofs = record.facts.get("image_proof") or ()
     shown = {

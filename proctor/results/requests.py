@@ -72,8 +72,7 @@ def _asked(cell: Cell, task_id: str) -> _Asked | None:
     record = cell.sample(task_id, 0)
     if not (record and record.wire_log) or ".." in record.wire_log or record.wire_log[0] == "/":
         return None
-    attempts = wire_log.read(cell.run_dir, record.wire_log)
-    calls = [c for one in attempts if one.attempt_id == record.attempt_id for c in one.calls]
+    calls = wire_log.calls_of(cell.run_dir, record)
     calls = [call for call in calls if call.role == "model" and call.answered]
     chats = {id(call): protocols.get(call.protocol).to_chat(call.request) for call in calls}
 

@@ -10,6 +10,7 @@ import msgspec
 
 from proctor.core import registry
 from proctor.core.errors import ProctorError
+from proctor.core.facts import ended_by
 from proctor.core.files import write_json
 from proctor.core.provenance import doubts
 from proctor.core.record import FORMAT_VERSION, Json, Manifest, Record
@@ -120,7 +121,7 @@ def first_try(record: Record) -> float | None:
 
 def budget_that_ended(record: Record) -> str:
     """What a scored attempt ran out of, such as `timeout` or `max_requests`, if anything."""
-    reason = record.facts.get("forfeit") or record.facts.get("ran_out_of") or ""
+    reason = ended_by(record.facts)
     return reason if record.scored and reason not in _NOT_BUDGETS else ""
 
 

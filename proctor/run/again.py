@@ -10,6 +10,7 @@ from pathlib import Path
 
 from proctor.api.harness import is_users
 from proctor.core.errors import AttemptError, DataError, ProctorError, RunStopped
+from proctor.core.facts import ended_by
 from proctor.core.record import Record
 from proctor.core.task import Task
 from proctor.options.run import CONCURRENCY, DEFAULT_CONCURRENCY
@@ -138,7 +139,7 @@ async def _image_change(row: Row, saved: Record) -> str:
 
 
 async def _harness_change(run: Run, row: Row, saved: Record) -> str:
-    timed_out = "timeout" in map(saved.facts.get, ("forfeit", "ran_out_of"))
+    timed_out = ended_by(saved.facts) == "timeout"
     calls = len({exchange.call_index for exchange in saved.exchanges})
     if timed_out and not any(exchange.completed for exchange in saved.exchanges):
         return ""

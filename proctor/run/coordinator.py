@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from proctor.core.errors import RunStopped, cannot_write
-from proctor.core.record import Manifest, Record, Spent
+from proctor.core.record import INTERRUPTED, Manifest, Record, Spent
 from proctor.options import Options
 from proctor.options.models import evaluated_names, options_of
 from proctor.options.run import CONCURRENCY, REDO_ALL
@@ -21,7 +21,6 @@ from proctor.run.resume import saved_form
 from proctor.run.writer import RunWriter
 from proctor.store import replaced
 from proctor.store.artifacts import AttemptFiles
-from proctor.witness.replay import INTERRUPTED
 from proctor.witness.shared import Shared
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from proctor.core import hosts
 from proctor.core.errors import ProctorError
+from proctor.core.facts import ended_by
 from proctor.core.record import Manifest, Record, differences
 from proctor.core.task import Task
 from proctor.options import Option, Options
@@ -33,7 +34,7 @@ BUDGET_FLAGS = {f"--{option.name}" for option in _BUDGETS.values()}
 
 def budget_of(record: Record) -> Option[Any] | None:
     """The option whose limit ended the attempt, if one did."""
-    return _BUDGETS.get(record.facts.get("forfeit") or record.facts.get("ran_out_of") or "")
+    return _BUDGETS.get(ended_by(record.facts))
 
 
 def may_go_on(record: Record, before: Manifest, now: Manifest, options: Options) -> bool:

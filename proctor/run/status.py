@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from proctor.api import gates
 from proctor.api.harness import Attempt, Harness
 from proctor.core.errors import AgentError, AttemptError, AuditFailed, BudgetExceeded, ProctorError
+from proctor.core.facts import ended_by
 from proctor.core.record import Error, Record
 from proctor.core.redaction import redact_text
 from proctor.core.task import Task
@@ -46,7 +47,7 @@ def why_unscorable(
     if unfair:
         return _failed_gates(unfair if fault else failed, fault)
     # 3. Did it run out of time, requests, steps or tokens? That is a result.
-    if not fault and (record.facts.get("forfeit") or record.facts.get("ran_out_of")):
+    if not fault and ended_by(record.facts):
         return None
     # 4. Did the agent itself fail?
     if fault:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -18,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from proctor.api.sandbox import AGENT_FOLDER
 from proctor.core.check import Environment, content_digest
 from proctor.core.errors import ProctorError, SandboxError
+from proctor.core.files import cache_folder
 from proctor.options import Options
 from proctor.sandboxes import images, owner
 from proctor.sandboxes.build import build
@@ -130,21 +130,17 @@ def _built(engine: Engine, options: Options, environment: Environment) -> str:
     return recipe.tag
 
 
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proctor")
-
-
 def _lock(name: str) -> BaseFileLock:
     """So that of several processes on this machine, one does the work and the others wait."""
     from filelock import FileLock
 
-    return FileLock(_cache_folder() / "locks" / name)
+    return FileLock(cache_folder() / "locks" / name)
 
 
 def _copy_of(engine: Engine, digest: str, folder: str) -> Path | None:
     """An image's folder, copied out once. None if the image has no such folder."""
     name = Path(folder).name
-    kept = _cache_folder() / "programs" / f"{name.lstrip('.')}-{digest.rpartition(':')[2][:16]}"
+    kept = cache_folder() / "programs" / f"{name.lstrip('.')}-{digest.rpartition(':')[2][:16]}"
     try:
         with _lock(kept.name):
             if not kept.is_dir():
@@ -195,7 +191,7 @@ def _remove_unused(root: Path) -> None:
 
 def _cannot_copy(folder: str, cause: str) -> SandboxError:
     return SandboxError(
-        f"Cannot copy an image's {folder} to {_cache_folder()}: {cause}. Free some space, or set "
+        f"Cannot copy an image's {folder} to {cache_folder()}: {cause}. Free some space, or set "
         "$XDG_CACHE_HOME to another folder.",
         permanent=True,
     )

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from proctor.core.files import escape_line_breaks
+from proctor.core.files import escape_line_breaks, file_in_run
 from proctor.core.record import Record
 from proctor.core.redaction import redact
 
@@ -98,9 +98,9 @@ def tokens_in(body: bytes) -> Iterator[tuple[int, Token]]:
 
 
 def of_record(run_dir: Path, record: Record) -> Iterator[tuple[int, Token]]:
-    """An attempt's tokens. Someone else's record may name any path, so it must be in the run."""
-    path = (run_dir / (record.logprobs_file or record.logprobs_path)).resolve()
-    return read(path) if path.is_relative_to(run_dir.resolve()) and path.is_file() else iter(())
+    """An attempt's tokens."""
+    path = file_in_run(run_dir, record.logprobs_file or record.logprobs_path)
+    return read(path) if path else iter(())
 
 
 def write_sidecars(tokens: Iterator[tuple[int, Token]], floats: Path, ints: Path) -> None:

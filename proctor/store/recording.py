@@ -75,14 +75,11 @@ def folder_of(manifest: Manifest, recording: Path) -> Path:
 
 
 def _row(cell: Cell, record: Record, settle: Settle) -> Json:
-    attempts = wire_log.read(cell.run_dir, record.wire_log) if record.wire_log else []
-    logged = (call for one in attempts if one.attempt_id == record.attempt_id for call in one.calls)
-    last_tries = {(call.role == "judge", call.call_index): call for call in logged}
     calls = [
         {name: value for name in _OF_A_CALL if (value := getattr(call, name))}
         | {"request": settle(record, _lasting(call.request))}
         | ({"reply": _lasting(call.reply)} if call.reply is not None else {})
-        for _, call in sorted(last_tries.items())
+        for call in wire_log.last_tries(wire_log.calls_of(cell.run_dir, record))
     ]
     ids: dict[str, str] = {}
     _number_ids([call.get("reply") for call in calls], ids)

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from proctor.core.files import json_line
-from proctor.core.record import Json, Spent, Usage
+from proctor.core.record import Json, Record, Spent, Usage
 from proctor.core.redaction import redact
 from proctor.store.packing import Packer, Unpacker
 
@@ -113,6 +113,18 @@ _decode = msgspec.json.Decoder(AttemptHeading | _Line).decode
 def read(run_dir: Path, path: str) -> list[LoggedAttempt]:
     """The attempts in a log, in the order in which they began. A missing log has none."""
     return parse(read_bytes(run_dir / path))
+
+
+def calls_of(run_dir: Path, record: Record) -> list[Call]:
+    """The calls of the attempt that the record is of."""
+    attempts = read(run_dir, record.wire_log) if record.wire_log else []
+    return [call for one in attempts if one.attempt_id == record.attempt_id for call in one.calls]
+
+
+def last_tries(calls: Iterable[Call]) -> list[Call]:
+    """Each call as it was last tried, in the order of asking, with the judge's at the end."""
+    found = {(call.role == "judge", call.call_index): call for call in calls}
+    return [call for _, call in sorted(found.items())]
 
 
 def read_bytes(file: Path) -> bytes:

@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from proctor.core.redaction import hide_named
 from proctor.options import Options
 from proctor.options import model as opt
-from proctor.options.models import helper_names, options_of
+from proctor.options.models import VENDORS, helper_names, options_of, origin
 from proctor.witness.endpoint import Endpoint, require_endpoint
 
 ROW_HEADER = "X-Proctor-Row"
 ADDRESS_HEADER = "X-Proctor-Address"
 """The URL for which the application meant the request."""
 
-_VENDORS = ("https://api.openai.com", "https://api.anthropic.com")
 _CREDENTIALS = ("authorization", "x-api-key", "api-key")
 _OF_THE_CONNECTION = (
     "host",
@@ -45,8 +43,8 @@ def route_of(run: Options, evaluated: str, model: str, protocol: str, meant_for:
     served = {options_of(run, name)[opt.MODEL]: name for name in helper_names(run)}
     options = options_of(run, served.get(model, evaluated))
     name = served.get(model) or (evaluated if model == options[opt.MODEL] else "") or model
-    ours, theirs = _origin(options[opt.BASE_URL]), _origin(meant_for)
-    if not meant_for or (theirs in _VENDORS and ours and ours not in _VENDORS):
+    ours, theirs = origin(options[opt.BASE_URL]), origin(meant_for)
+    if not meant_for or (theirs in VENDORS and ours and ours not in VENDORS):
         require_endpoint(options.replace(model=model or "none"))
         endpoint = replace(Endpoint.for_model(options), model=model)
         is_plain = protocol.startswith("/")
@@ -67,8 +65,3 @@ def passed_on(headers: Mapping[str, str], *, own_key: bool) -> dict[str, str]:
             )
             kept[name] = value
     return kept
-
-
-def _origin(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower() if url else ""

@@ -30,6 +30,12 @@ There is no model to evaluate: {missing} not set. For any chat-completions serve
 Or let Proctor serve a small one: --model local:HuggingFaceTB/SmolVLM-256M-Instruct"""
 
 
+def served_name(model: str) -> str:
+    """What a `local:` model's server calls it: its hub id or its folder."""
+    name = model.removeprefix(LOCAL_PREFIX)
+    return str(Path(name).expanduser()) if name.startswith("~") else name
+
+
 def require_endpoint(options: Options) -> None:
     if options[opt.REPLAY] or options[opt.MODEL].startswith(LOCAL_PREFIX):
         return

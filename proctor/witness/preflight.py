@@ -101,9 +101,8 @@ def explain_dropped(evidence: Json) -> str:
 async def changes_since(upstream: Upstream, run_dir: Path, saved: Sequence[Record]) -> str:
     """How the server has changed, by its answers to a few short saved requests. Raises Fault."""
     asked = []
-    for record in (record for record in saved if record.wire_log):
-        attempts = wire_log.read(run_dir, record.wire_log)
-        calls = (c for one in attempts if one.attempt_id == record.attempt_id for c in one.calls)
+    for record in saved:
+        calls = wire_log.calls_of(run_dir, record)
         call = next((call for call in calls if call.role == "model" and call.answered), None)
         if call and call.usage.prompt_tokens and not (call.reused_from or call.app):
             asked.append((call, record))

@@ -17,11 +17,11 @@ from proctor.options.models import name_of, options_of
 from proctor.options.run import REDO_ALL, REQUESTS_PER_MINUTE, TASK_TIMEOUT
 from proctor.store import MANIFEST, Cell
 from proctor.store.wire_log import Role
-from proctor.witness.endpoint import LOCAL_PREFIX
+from proctor.witness.endpoint import LOCAL_PREFIX, served_name
 from proctor.witness.faults import Fault
 from proctor.witness.local_server import LocalServer
 from proctor.witness.preflight import changes_since, check_vision, explain_dropped, file_name
-from proctor.witness.replay import RecordedRun
+from proctor.witness.recorded_run import RecordedRun
 from proctor.witness.run_files import RunFolder
 from proctor.witness.upstream import Upstream
 from proctor.witness.watch import Watch
@@ -163,8 +163,7 @@ class SharedModel:
         name = self._options[opt.MODEL]
         if self._role == "judge" or not name.startswith(LOCAL_PREFIX):
             return None
-        name = name.removeprefix(LOCAL_PREFIX)
-        name = str(Path(name).expanduser()) if name.startswith("~") else name
+        name = served_name(name)
         if self._options[opt.REPLAY]:
             return "", name
         arguments = self._options[opt.LOCAL_ARGS]

@@ -31,11 +31,12 @@ from proctor.witness import replay
 from proctor.witness.application import Route, route_of
 from proctor.witness.calls import ModelCalls
 from proctor.witness.deadline import Deadline
-from proctor.witness.endpoint import LOCAL_PREFIX, Endpoint, require_endpoint
+from proctor.witness.endpoint import Endpoint, require_endpoint, served_name
 from proctor.witness.image_check import ImageCheck
 from proctor.witness.judge import Judge
 from proctor.witness.prompt_check import PromptCheck
 from proctor.witness.protocols import Outgoing, RequestSettings
+from proctor.witness.recorded_run import RecordedLog, RowName
 from proctor.witness.replay import RecordedAttempt, RecordedCall, RecordedReplies
 from proctor.witness.reply import Reply
 from proctor.witness.run_files import RunFiles
@@ -177,7 +178,7 @@ class Witness:
     async def saved_replies(self, record: Record) -> RecordedReplies:
         """Those of a saved attempt of this run. Raises AttemptError if its log is damaged."""
         data = await self._shared.folder.read_log(record.wire_log)
-        attempts = replay.RecordedLog.of(record.run_id, data, record).attempts(record, True)
+        attempts = RecordedLog.of(record.run_id, data, record).attempts(record, True)
         return self._replies(attempts, record, record.run_id)
 
     async def replies_to(self, record: Record, run_dir: Path) -> list[Reply] | None:
@@ -189,8 +190,7 @@ class Witness:
 
     def _offline_calls(self, transcript: Transcript, name: str, system_prompt: str) -> ModelCalls:
         options = options_of(self._options, name)
-        served = options[opt.MODEL].removeprefix(LOCAL_PREFIX)
-        served = str(Path(served).expanduser()) if served.startswith("~") else served
+        served = served_name(options[opt.MODEL])
         settings = dataclasses.replace(RequestSettings.for_model(options), top_logprobs=None)
         upstream = Upstream(Endpoint.for_model(options, ("", served)), settings)
         return self._with_helpers(
@@ -330,7 +330,7 @@ class Witness:
         """The row's attempts in the run that is being reused or replayed, best first."""
         if not (self._in_run and (self._replay or self._options[opt.REUSE])):
             return []
-        logs = await self._shared.recorded_run.logs(replay.RowName.of(record))
+        logs = await self._shared.recorded_run.logs(RowName.of(record))
         return [found for log in logs for found in log.attempts(record, bool(self._replay))]
 
     async def _logprobs_of(self, found: RecordedCall) -> bytes:

@@ -14,7 +14,7 @@ from proctor.core.errors import ProctorError
 from proctor.options import Options
 from proctor.store import wire_log
 from proctor.witness.preflight import number_picture
-from proctor.witness.replay import with_recorded_model
+from proctor.witness.recorded_run import with_recorded_model
 
 SUITE = """
 import json, os, pathlib, pytest
