@@ -26,12 +26,20 @@ kill_marked() {
     done
 }
 
+# Killed processes fill the limit until they are gone. `sleep` would need one more, so this spins,
+# and gives up on a group that nothing reaps.
+kill_group() {
+    kill -s KILL -- "-$1" "$1"
+    tries=50000
+    while [ $((tries -= 1)) -gt 0 ] && kill -s 0 -- "-$1"; do :; done
+}
+
 serve() {
     while read -r verb command pid; do
         case $verb in
             start) start "$command" </dev/null >/dev/null || echo "refused $command" ;;
             # `kill` is built in, so this works even when the sandbox can start no more processes.
-            kill) kill -s KILL -- "-$pid" "$pid"; echo "killed $command" ;;
+            kill) kill_group "$pid"; echo "killed $command" ;;
             sweep) kill_marked "$token-$command-"; echo "swept $command" ;;
             stop) break ;;
         esac
